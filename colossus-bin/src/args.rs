@@ -5,8 +5,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use colossus_sdk::ApprovalMode;
 
 use crate::commands::{
-    approvals, audit, codex, config, context, credentials, effects, integrations, mcp, models, plugins, policy,
-    provider, run, runs, sessions, state,
+    agents, approvals, audit, codex, config, context, credentials, decisions, effects, goals, integrations, mcp,
+    memories, models, plans, plugins, policy, provider, research, run, runs, sessions, state, tasks,
 };
 
 /// Runs an agent that acts only under explicit authority, and keeps evidence of all that it does.
@@ -77,6 +77,27 @@ pub enum Command {
     /// Answer the approvals that runs are parked for
     #[command(subcommand)]
     Approvals(approvals::Command),
+    /// Queue, inspect and run the jobs of child agents
+    #[command(subcommand)]
+    Agents(agents::Command),
+    /// Review and approve plans
+    #[command(subcommand)]
+    Plans(plans::Command),
+    /// Work toward an objective over several runs
+    #[command(subcommand)]
+    Goals(goals::Command),
+    /// Keep a session's to-do list
+    #[command(subcommand)]
+    Tasks(tasks::Command),
+    /// Keep what was settled in a session
+    #[command(subcommand)]
+    Decisions(decisions::Command),
+    /// Keep facts for later prompts
+    #[command(subcommand)]
+    Memories(memories::Command),
+    /// Research a question, with checked citations
+    #[command(subcommand)]
+    Research(research::Command),
     /// Inspect tools
     #[command(subcommand)]
     Tools(Tools),

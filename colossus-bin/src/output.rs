@@ -43,11 +43,11 @@ impl Output {
     }
 
     /// Prints a listing, as a table for a person.
-    pub fn table<T: Serialize, const N: usize>(
+    pub fn table<'a, T: Serialize, R: Into<Vec<String>>>(
         self,
         items: &[T],
-        heads: [&str; N],
-        row: impl Fn(&T) -> [String; N],
+        heads: impl IntoIterator<Item = &'a str>,
+        row: impl Fn(&T) -> R,
     ) -> Result<Exit> {
         self.show(&items, |items| if items.is_empty() { "none".into() } else { table(heads, items.iter().map(row)) })
     }
@@ -99,18 +99,24 @@ pub fn print(text: &str) -> Result<(), Exit> {
     })
 }
 
-pub fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = std::iter::once(heads.map(str::to_uppercase)).chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+pub fn table<'a>(
+    heads: impl IntoIterator<Item = &'a str>,
+    rows: impl Iterator<Item = impl Into<Vec<String>>>,
+) -> String {
+    let rows: Vec<Vec<_>> =
+        std::iter::once(heads.into_iter().map(str::to_uppercase).collect()).chain(rows.map(Into::into)).collect();
+    let widths: Vec<_> = (0..rows[0].len())
+        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
+        .collect();
+    let line = |row: &Vec<String>| {
+        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
         cells.join("  ").trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
 }
 
-pub fn fields<const N: usize>(fields: [(&str, String); N]) -> String {
+pub fn fields<'a>(fields: impl Into<Vec<(&'a str, String)>>) -> String {
+    let fields = fields.into();
     let width = fields.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
     fields
         .iter()

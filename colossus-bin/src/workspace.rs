@@ -29,6 +29,10 @@ impl Global {
         Ok(colossus)
     }
 
+    pub async fn open(&self, only_reads: bool) -> Result<Colossus> {
+        if only_reads { self.inspect().await } else { self.builder().await }
+    }
+
     /// For what the configuration alone can answer.
     pub async fn inspect_settings(&self) -> Result<Colossus> {
         self.builder().in_memory().read_only().await

@@ -5,7 +5,10 @@ use colossus_core::agent::Agent;
 use serde::Serialize;
 
 use crate::compose::Setup;
-use crate::{Approvals, Audit, Caller, Effective, Error, ErrorKind, Open, Report, Result, RunBuilder, Runs, Sessions};
+use crate::{
+    Approvals, Audit, Caller, DecisionInfo, Effective, Error, ErrorKind, GoalInfo, JobInfo, Open, PlanInfo, Records,
+    Report, ResearchInfo, Result, RunBuilder, Runs, Sessions, TaskInfo,
+};
 
 /// An open workspace, as one [`Caller`] may use it. Clones share everything, and the last one to drop closes the store.
 #[derive(Clone)]
@@ -61,7 +64,7 @@ impl Colossus {
 
     /// The caller's conversations.
     pub fn sessions(&self) -> Sessions {
-        Sessions(self.agent.clone())
+        Sessions(self.agent.clone(), self.setup.clone())
     }
 
     /// The caller's runs.
@@ -72,6 +75,42 @@ impl Colossus {
     /// The approvals that the caller's runs are parked for.
     pub fn approvals(&self) -> Approvals {
         Approvals(self.agent.clone())
+    }
+
+    /// The jobs of the caller's child agents.
+    pub fn agents(&self) -> Records<JobInfo> {
+        Records::new(self)
+    }
+
+    /// The caller's plans.
+    pub fn plans(&self) -> Records<PlanInfo> {
+        Records::new(self)
+    }
+
+    /// The caller's goals.
+    pub fn goals(&self) -> Records<GoalInfo> {
+        Records::new(self)
+    }
+
+    /// The tasks of the caller's sessions.
+    pub fn tasks(&self) -> Records<TaskInfo> {
+        Records::new(self)
+    }
+
+    /// The decisions of the caller's sessions.
+    pub fn decisions(&self) -> Records<DecisionInfo> {
+        Records::new(self)
+    }
+
+    /// The caller's memories.
+    #[cfg(feature = "memory")]
+    pub fn memories(&self) -> crate::Memories {
+        crate::Memories(self.clone())
+    }
+
+    /// The caller's research.
+    pub fn research(&self) -> Records<ResearchInfo> {
+        Records::new(self)
     }
 
     /// All that the caller, and the narrower ones within it, have ever spent in this store.

@@ -37,6 +37,8 @@ pub(crate) enum Group {
     Basic,
     /// Those that are there only because someone configured them.
     Configured,
+    Children,
+    Work,
     #[cfg(feature = "files")]
     Files,
     #[cfg(feature = "shell")]
@@ -53,6 +55,8 @@ pub(crate) struct Setup {
     pub instructions: InstructionFiles,
     pub warnings: Vec<String>,
     pub connector: Connector,
+    #[cfg(feature = "memory")]
+    pub library: Arc<adapters::recall::Library>,
     #[cfg(feature = "files")]
     pub boundary: Arc<adapters::Boundary>,
     #[cfg(feature = "mcp")]
@@ -84,6 +88,10 @@ pub(crate) async fn open(open: Open) -> Result<Colossus> {
         };
         #[cfg(feature = "keys")]
         let protection = adapters::keys::protection(composed.keys.take(), &composed.setup, &*store)?;
+        #[cfg(all(feature = "keys", feature = "memory"))]
+        protection.iter().for_each(|keys| drop(composed.setup.library.keys.set(keys.unanchored())));
+        #[cfg(feature = "keys")]
+        let protection = protection.map(|keys| Box::new(keys) as _);
         #[cfg(not(feature = "keys"))]
         let protection = match composed.setup.config.0.storage.keys.kind {
             StorageKeys::None => None,
@@ -95,12 +103,16 @@ pub(crate) async fn open(open: Open) -> Result<Colossus> {
     let document = &setup.config.0;
     let journal =
         Journal::open(store, protection, document.storage.startup_verification == StartupVerification::Full).await?;
-    let runtime = Runtime::new(journal, Arc::new(gateway), document.limits(budget), adapters::file_hash);
+    #[cfg(feature = "memory")]
+    let recall = Some(setup.library.clone() as _);
+    #[cfg(not(feature = "memory"))]
+    let recall = None;
+    let runtime = Runtime::new(journal, Arc::new(gateway), document.limits(budget), adapters::file_hash, recall);
     let caller = if read_only { caller.scopes([crate::Scope::RunsRead, crate::Scope::AuditRead]) } else { caller };
     if !read_only && runtime.journal.damage().is_none() {
         runtime.recover().await?;
     }
-    Ok(Colossus { agent: Agent { runtime: Arc::new(runtime), caller }, setup: Arc::new(setup) })
+    Ok(Colossus { agent: Agent::new(Arc::new(runtime), caller), setup: Arc::new(setup) })
 }
 
 /// Does all but open the store. It blocks, and creates nothing but a note of a repository's document.
@@ -112,6 +124,7 @@ pub(crate) fn compose(mut open: Open) -> Result<Composed> {
     let mut config = selected.config.unwrap_or_else(Config::embedded);
     config.0.sandbox.network_destinations.append(&mut open.destinations);
     config.0.mcp.servers.append(&mut open.servers);
+    config.0.subagents.agents.append(&mut open.agents);
     config.amend(std::mem::take(&mut open.actions), open.max_turns)?;
     let document = &config.0;
 
@@ -173,7 +186,9 @@ pub(crate) fn compose(mut open: Open) -> Result<Composed> {
         None => anchor_path,
     };
     let exports = document.audit.exporter.path.as_ref().map(|path| workspace.join(path));
-    let state_files = state_path.iter().flat_map(|path| adapters::state_files(path));
+    let state_files = state_path
+        .iter()
+        .flat_map(|path| adapters::state_files(path).into_iter().chain([adapters::index_folder(path)]));
     let private: Vec<PathBuf> =
         [home.path(), scratch.clone(), anchor_path.clone(), exports].into_iter().flatten().chain(state_files).collect();
     let place = Place {
@@ -187,25 +202,18 @@ pub(crate) fn compose(mut open: Open) -> Result<Composed> {
     let extensions =
         extend::gather(document, Some(&home).filter(|_| open.discover || open.uses_installed), &connector, &means)?;
     warnings.extend(extensions.warnings);
-    let mut catalog = Catalog::default();
-    for tool in &open.tools {
-        catalog.add(tool.adapter(), None)?;
-    }
-    for Offer { group, tool, lacks, deferred } in
-        adapters::built_in_tools(&place, &means, &connector).into_iter().chain(extensions.offers)
-    {
-        let withheld = match group {
-            None => Some("only host tools use it"),
-            Some(group) => {
-                (!has_document && !open.groups.contains(&group)).then_some("the host did not add its group").or(lacks)
-            }
-        };
-        // A host may use the name of a built-in tool that it does not offer.
-        if withheld.is_none() || !open.tools.iter().any(|own: &Tool| own.name() == tool.name()) {
-            catalog.add(tool.adapter(), withheld.map(Into::into))?;
-            deferred.then(|| catalog.defer(tool.name()));
-        }
-    }
+    let used_home = home.path().filter(|_| open.discover || partition.is_some());
+    let mut offers = adapters::built_in_tools(&place, &means, &connector);
+    offers.extend(adapters::work::offers(&document.subagents.agents).into_iter().chain(extensions.offers));
+    #[cfg(feature = "memory")]
+    let library = {
+        let global = used_home.as_ref().and_then(|home| crate::home::global_memories(home, &open.caller));
+        Arc::new(adapters::recall::Library::new(document.memory, state_path.as_deref(), global, open.read_only))
+    };
+    #[cfg(feature = "memory")]
+    offers.extend(adapters::work::memory_offers(library.clone()));
+    let catalog =
+        catalog(&open.tools, offers, extensions.searched, |group| has_document || open.groups.contains(&group))?;
     if document.sandbox.backend() == Backend::DangerFullAccess {
         warnings.push(
             "the sandbox is off (danger_full_access): tools can reach all that this user can, beyond the workspace; \
@@ -234,7 +242,7 @@ pub(crate) fn compose(mut open: Open) -> Result<Composed> {
         config_source: selected.source,
         config_scope: selected.scope,
         config_path: selected.path,
-        colossus_home: home.path().filter(|_| open.discover || partition.is_some()),
+        colossus_home: used_home,
         workspace_partition_id: partition.map(|partition| partition.id),
         state_path,
     };
@@ -249,6 +257,8 @@ pub(crate) fn compose(mut open: Open) -> Result<Composed> {
             instructions,
             warnings,
             connector,
+            #[cfg(feature = "memory")]
+            library,
             #[cfg(feature = "files")]
             boundary: means.boundary,
             #[cfg(feature = "mcp")]
@@ -264,6 +274,36 @@ pub(crate) fn compose(mut open: Open) -> Result<Composed> {
         #[cfg(feature = "keys")]
         keys: open.keys,
     })
+}
+
+/// The host's tools, and the built-in ones: offered where their group is wanted, and else withheld.
+fn catalog(
+    own: &[Tool],
+    mut offers: Vec<Offer>,
+    (servers, integrations): (Vec<String>, Vec<String>),
+    wants: impl Fn(Group) -> bool,
+) -> Result<Catalog> {
+    let work = wants(Group::Work)
+        .then(|| format!("tasks, decisions, {}plans", if cfg!(feature = "memory") { "memory, " } else { "" }));
+    let sources: Vec<_> = work.into_iter().chain(servers.iter().cloned()).chain(integrations).collect();
+    offers.push(Offer::extension(
+        adapters::finder::tool(&sources, servers),
+        sources.is_empty().then_some("there are no more tools to find"),
+    ));
+
+    let mut catalog = Catalog::default();
+    own.iter().try_for_each(|tool| catalog.add(tool.adapter(), None))?;
+    for Offer { group, tool, lacks, deferred } in offers {
+        let withheld = group.map_or(Some("only host tools use it"), |group| {
+            (!wants(group)).then_some("the host did not add its group").or(lacks)
+        });
+        // A host may use the name of a built-in tool that it does not offer.
+        if withheld.is_none() || !own.iter().any(|own| own.name() == tool.name()) {
+            catalog.add(tool.adapter(), withheld.map(Into::into))?;
+            deferred.then(|| catalog.defer(tool.name()));
+        }
+    }
+    Ok(catalog)
 }
 
 pub(crate) fn canonical_workspace(given: &Path) -> Result<PathBuf> {

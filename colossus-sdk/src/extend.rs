@@ -32,6 +32,8 @@ pub(crate) const ACTIONS: [&str; 11] = [
 pub(crate) struct Extensions {
     pub offers: Vec<Offer>,
     pub warnings: Vec<String>,
+    /// The MCP servers, and the integrations, whose tools a model has to search for.
+    pub searched: (Vec<String>, Vec<String>),
     #[cfg(feature = "mcp")]
     pub servers: Arc<adapters::mcp::Servers>,
 }
@@ -59,9 +61,9 @@ pub(crate) fn gather(
         .chain(search_keys)
         .for_each(|reference| connector.credentials.notice(reference));
 
-    let (mut all, mut server_names, mut deferred) = (Extensions::default(), Vec::<String>::new(), Vec::<String>::new());
+    let mut all = Extensions::default();
     #[cfg(feature = "search")]
-    all.offers.push(adapters::search::offer(&document.search, connector));
+    all.offers.extend(adapters::search::offers(&document.search, connector));
     #[cfg(feature = "mcp")]
     {
         use adapters::mcp::{Server, Servers, offers};
@@ -76,7 +78,7 @@ pub(crate) fn gather(
         all.servers =
             Arc::new(Servers(servers.into_iter().map(|server| (server.name.clone(), Arc::new(server))).collect()));
         all.offers.extend(offers(&all.servers));
-        server_names.extend(all.servers.0.keys().cloned());
+        all.searched.0.extend(all.servers.0.keys().cloned());
     }
     #[cfg(feature = "integrations")]
     for found in home.map(crate::integrations::shelf).transpose()?.iter().flat_map(|shelf| shelf.all()) {
@@ -85,16 +87,11 @@ pub(crate) fn gather(
                 integration.info.id.clone(),
                 adapters::integrations::call::offers(integration, &document.sandbox, connector),
             );
-            deferred.extend(offers.iter().any(|offer| offer.deferred).then_some(name));
+            all.searched.1.extend(offers.iter().any(|offer| offer.deferred).then_some(name));
             all.offers.extend(offers);
         }
     }
-    #[cfg(any(feature = "mcp", feature = "integrations"))]
-    {
-        let sources = [&server_names[..], &deferred].concat();
-        let lacks = sources.is_empty().then_some("there is no MCP server and no large integration");
-        all.offers.push(Offer::extension(adapters::finder::tool(&sources, server_names), lacks));
-    }
+
     Ok(all)
 }
 
@@ -186,7 +183,7 @@ impl crate::Colossus {
     }
 
     /// What is installed in the home is its user's, and no tenant's.
-    #[cfg(any(feature = "mcp-oauth", feature = "plugins", feature = "integrations"))]
+    #[cfg(any(feature = "mcp-oauth", feature = "plugins", feature = "integrations", feature = "memory"))]
     pub(crate) fn require_owner(&self) -> Result<()> {
         self.agent.whole_journal().map(drop)
     }

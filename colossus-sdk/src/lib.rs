@@ -13,12 +13,15 @@ mod compose;
 mod config;
 mod effective;
 mod extend;
+mod goals;
 mod home;
 mod instructions;
 #[cfg(feature = "integrations")]
 mod integrations;
 #[cfg(feature = "mcp")]
 mod mcp;
+#[cfg(feature = "memory")]
+mod memories;
 mod model;
 mod open;
 #[cfg(feature = "plugins")]
@@ -26,8 +29,11 @@ mod plugins;
 mod presets;
 mod providers;
 mod records;
+mod research;
 mod run;
 mod tool;
+mod underway;
+mod work;
 
 pub mod ports;
 pub mod testing;
@@ -57,15 +63,23 @@ pub use colossus_core::contracts::{
     SnapshotInfo, SnapshotMethod, Spent, Step, Timestamp, ToolCall, ToolResult, ToolSpec, ToolStatus, Undone,
     UnknownEffect, Usage, Verification,
 };
+pub use colossus_core::contracts::{
+    ClaimInfo, DecisionId, DecisionInfo, Depth, GoalCheck, GoalId, GoalInfo, GoalStatus, JobId, JobInfo, JobStatus,
+    MemoryId, MemoryInfo, MemoryScope, PlanId, PlanInfo, PlanStatus, ResearchId, ResearchInfo, ResearchStatus,
+    SourceId, SourceInfo, SourceKind, Standing, TaskId, TaskInfo, TaskStatus,
+};
 pub use colossus_core::domain::{AccessProfile, ActionClass, ApprovalMode, Verdict};
 pub use config::{
     Config, ConfigInit, ProviderKind, ProviderSetup, RepositoryConfig, SandboxProfile, StorageKeys, Trust,
 };
 pub use effective::{Check, Effective, Report, Resolution, ToolAccess};
+pub use goals::GoalBuilder;
 #[cfg(feature = "integrations")]
 pub use integrations::{Integrations, OpenApiImport};
 #[cfg(feature = "mcp")]
 pub use mcp::{Mcp, McpServer, McpServerInfo};
+#[cfg(feature = "memory")]
+pub use memories::{IndexStatus, Memories};
 pub use model::Model;
 pub use open::Open;
 #[cfg(feature = "plugins")]
@@ -73,8 +87,11 @@ pub use plugins::{PluginSource, Plugins};
 pub use presets::Preset;
 pub use providers::{ModelCard, ModelInfo, ProviderInfo, ProviderResponse, Providers, RouteInfo};
 pub use records::{Approvals, Effects, Fork, List, Runs, Sessions};
+pub use research::ResearchBuilder;
 pub use run::{Run, RunBuilder};
 pub use tool::{Cx, Tool, ToolError};
+pub use underway::Underway;
+pub use work::{NamedAgent, Records};
 
 /// The manual's Rust programs, compiled as tests.
 #[cfg(all(doctest, feature = "openai", feature = "shell", feature = "network"))]
@@ -90,4 +107,7 @@ mod manual {
     #[cfg(feature = "mcp")]
     #[doc = include_str!("../../docs/extensions.md")]
     struct Extensions;
+    #[cfg(feature = "memory")]
+    #[doc = include_str!("../../docs/work.md")]
+    struct Work;
 }

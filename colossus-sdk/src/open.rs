@@ -37,6 +37,7 @@ pub struct Open {
     pub(crate) destinations: Vec<String>,
     pub(crate) servers: BTreeMap<String, crate::config::ServerSettings>,
     pub(crate) uses_installed: bool,
+    pub(crate) agents: BTreeMap<String, crate::NamedAgent>,
     pub(crate) traces_content: bool,
     pub(crate) policy: Option<Arc<dyn Policy>>,
     pub(crate) approval_mode: Option<ApprovalMode>,
@@ -80,6 +81,7 @@ impl Open {
             destinations: Vec::new(),
             servers: BTreeMap::new(),
             uses_installed: false,
+            agents: BTreeMap::new(),
             traces_content: false,
             policy: None,
             approval_mode: None,
@@ -141,6 +143,24 @@ impl Open {
     pub fn network_tools(mut self, destinations: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.groups.push(Group::Network);
         self.destinations.extend(destinations.into_iter().map(Into::into));
+        self
+    }
+
+    /// Offers the `agent.*` tools, by which a model has child agents work beside it.
+    pub fn child_agents(mut self) -> Self {
+        self.groups.push(Group::Children);
+        self
+    }
+
+    /// The same, and adds an agent to `subagents.agents`, for a model to delegate to by name.
+    pub fn agent(mut self, name: impl Into<String>, agent: crate::NamedAgent) -> Self {
+        self.agents.insert(name.into(), agent);
+        self.child_agents()
+    }
+
+    /// Offers the `task.*`, `decision.*`, `plan.*` and `memory.*` tools, which a model finds with `tool.search`.
+    pub fn work_tools(mut self) -> Self {
+        self.groups.push(Group::Work);
         self
     }
 

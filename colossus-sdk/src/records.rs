@@ -1,9 +1,11 @@
 //! A caller's view of the journal.
 
 use std::pin::Pin;
+use std::sync::Arc;
 
 use colossus_core::agent::{Agent, Page};
 
+use crate::compose::Setup;
 use crate::{
     Answer, Approval, ApprovalId, Colossus, ContextStatus, EffectId, Message, Replay, Result, Run, RunId, RunInfo,
     SessionId, SessionInfo, SnapshotId, SnapshotInfo, UnknownEffect,
@@ -20,7 +22,7 @@ pub struct List<T, Id> {
 }
 
 impl<T, Id> List<T, Id> {
-    fn new<F: Future<Output = Result<Vec<T>>> + Send + 'static>(
+    pub(crate) fn new<F: Future<Output = Result<Vec<T>>> + Send + 'static>(
         agent: &Agent,
         read: impl FnOnce(Agent, Page) -> F + Send + 'static,
     ) -> Self {
@@ -51,7 +53,7 @@ impl<T, Id: ToString> IntoFuture for List<T, Id> {
 }
 
 /// One caller's conversations. Another caller's are not found.
-pub struct Sessions(pub(crate) Agent);
+pub struct Sessions(pub(crate) Agent, #[cfg_attr(not(feature = "memory"), expect(dead_code))] pub(crate) Arc<Setup>);
 
 impl Sessions {
     /// Creates an empty one. A run that names no session creates its own.
@@ -104,9 +106,13 @@ impl Sessions {
         Fork { agent: self.0.clone(), session: id, at: None, visible_only: false }
     }
 
-    /// Removes, for good, all that was said and kept in one, also from its forks. Its records stay, and still verify.
+    /// Removes, for good, all that was said and kept in one, also from its forks, with its children and its records of
+    /// work. The evidence stays, and still verifies.
     pub async fn erase(&self, id: SessionId) -> Result<()> {
-        self.0.erase(id).await
+        self.0.erase(id).await?;
+        #[cfg(feature = "memory")]
+        self.1.library.discard_index().await?;
+        Ok(())
     }
 }
 
@@ -129,12 +135,12 @@ impl Runs {
         self.0.agent.timeline(id).await
     }
 
-    /// Cancels one that is parked or that this process drives, and returns it once it has stopped.
+    /// Cancels one, in whichever process, with its children, and returns it once it has stopped.
     pub async fn cancel(&self, id: RunId) -> Result<RunInfo> {
         self.0.agent.cancel(id).await
     }
 
-    /// Sends a message into one that this process drives, as [`Run::steer`] does.
+    /// Sends a message into one, in whichever process, as [`Run::steer`] does.
     pub async fn steer(&self, id: RunId, message: impl Into<String>) -> Result<()> {
         self.0.agent.steer(id, message.into()).await
     }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 
-use crate::{Attachment, Budget, Colossus, Error, ErrorKind, Result, RunEvent, RunId, RunInfo, SessionId};
+use crate::{Attachment, Budget, Colossus, Error, ErrorKind, PlanId, Result, RunEvent, RunId, RunInfo, SessionId};
 
 /// A run that has not started. Awaiting it gives the completed run, or the error that any other ending is.
 #[must_use = "await or start it"]
@@ -16,11 +16,13 @@ pub struct RunBuilder {
     colossus: Colossus,
     new: NewRun,
     instructions: Option<String>,
+    /// The plan that it executes, in place of a prompt.
+    pub(crate) executes: Option<PlanId>,
 }
 
 impl RunBuilder {
     pub(crate) fn new(colossus: Colossus, prompt: String) -> Self {
-        Self { colossus, new: NewRun { prompt, ..NewRun::default() }, instructions: None }
+        Self { colossus, new: NewRun { prompt, ..NewRun::default() }, instructions: None, executes: None }
     }
 
     /// Continues this session instead of starting a new one.
@@ -53,6 +55,12 @@ impl RunBuilder {
         self
     }
 
+    /// Plan Mode: the run can read and change nothing, and its answer becomes the draft [`RunInfo::plan_id`].
+    pub fn plan(mut self) -> Self {
+        self.new.plan();
+        self
+    }
+
     /// Has the model answer with a `T`, as the JSON in [`RunInfo::output`]. It gets two chances to correct a misfit.
     pub fn expecting<T: DeserializeOwned + JsonSchema>(mut self) -> Self {
         let check = |json: &str| serde_json::from_str::<T>(json).map(drop).map_err(|cause| cause.to_string());
@@ -73,10 +81,14 @@ impl RunBuilder {
     }
 
     async fn launch(self, watcher: Option<Watcher>) -> Result<Started> {
-        let Self { colossus, new, instructions } = self;
+        let Self { colossus, new, instructions, executes } = self;
         colossus.setup.connector.credentials.read_vault().await;
         let instructions = crate::instructions::snapshot(&colossus.setup, instructions).await?;
-        colossus.agent.start(NewRun { instructions, ..new }, watcher).await
+        let new = NewRun { instructions, ..new };
+        match executes {
+            Some(plan) => colossus.agent.execute_plan(plan, new, watcher).await,
+            None => colossus.agent.start(new, watcher).await,
+        }
     }
 }
 
@@ -129,7 +141,7 @@ impl Run {
 
     /// Asks the run to stop. Its events go on until it has.
     pub fn cancel(&self) {
-        self.started.cancel.cancel();
+        self.started.halt.cancel();
     }
 
     /// Lets the run go on without this handle, for as long as the async runtime lives.
@@ -162,8 +174,7 @@ impl IntoFuture for Run {
     fn into_future(mut self) -> Self::IntoFuture {
         self.events.close();
         Box::pin(async move {
-            let lost = |cause| Error::new(ErrorKind::Interrupted, "the run's task stopped").with_source(cause);
-            let info = (&mut self.started.task).await.map_err(lost)?;
+            let info = (&mut self.started.task).await.map_err(crate::underway::lost)?;
             info.error.clone().map_or(Ok(info), Err)
         })
     }

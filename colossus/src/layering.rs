@@ -1,6 +1,6 @@
 use std::path::Path;
 
-const LAYERS: [&str; 7] = ["domain", "contracts", "ports", "journal", "gateway", "context", "agent"];
+const LAYERS: [&str; 8] = ["domain", "contracts", "ports", "journal", "gateway", "context", "agent", "work"];
 
 fn sources(layer: &str) -> Vec<(String, String)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(layer);

@@ -17,5 +17,7 @@ pub mod context;
 
 pub mod agent;
 
+pub mod work;
+
 #[cfg(test)]
 mod layering;

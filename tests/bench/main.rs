@@ -9,6 +9,7 @@ mod stream;
 #[allow(unused, reason = "the tests use the rest")]
 #[path = "../e2e/support/mod.rs"]
 mod support;
+mod work;
 
 use std::time::{Duration, Instant};
 
@@ -22,6 +23,12 @@ async fn main() {
     }
     if wanted("journal") {
         journal::run().await;
+    }
+    if wanted("children") {
+        work::children().await;
+    }
+    if wanted("memories") {
+        work::memories().await;
     }
     if wanted("mcp") {
         mcp::run().await;

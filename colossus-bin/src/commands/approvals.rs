@@ -1,4 +1,4 @@
-use colossus_sdk::{Answer, Approval, ApprovalId, Result};
+use colossus_sdk::{Answer, Approval, ApprovalId, Colossus, Result, RunId};
 
 use crate::args::{Global, Page};
 use crate::output::{Exit, Output, or_blank};
@@ -31,9 +31,25 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
                 .show(&waiting, |all| if all.is_empty() { "none".into() } else { all.iter().map(entry).collect() });
         }
     };
-    let run = global.builder().await?.approvals().answer(id, answer).await?.request.run_id;
-    let answered = serde_json::json!({"id": id, "answer": answer, "run_id": run});
-    output.show(&answered, |_| format!("answered; continue with `colossus runs resume {}`", or_blank(run)))
+    let colossus = global.builder().await?;
+    let run = colossus.approvals().answer(id, answer).await?.request.run_id;
+    let (answered, next) =
+        (serde_json::json!({"id": id, "answer": answer, "run_id": run}), continuation(&colossus, run).await?);
+    output.show(&answered, |_| format!("answered; continue with `colossus {next}`"))
+}
+
+/// A child goes on when its parent does, and a goal's run when the goal does.
+async fn continuation(colossus: &Colossus, run: Option<RunId>) -> Result<String> {
+    let Some(run) = run else { return Ok("runs resume".into()) };
+    let mut run = colossus.runs().get(run).await?;
+    if let Some(parent) = run.parent_run_id {
+        run = colossus.runs().get(parent).await?;
+    }
+    Ok(match (run.goal_id, run.job_id) {
+        (Some(goal), _) => format!("goals resume {goal}"),
+        (_, Some(_)) => "agents drain".into(),
+        _ => format!("runs resume {}", run.id),
+    })
 }
 
 /// All of the request, with a bar before each line of it so that it cannot pass for the question.

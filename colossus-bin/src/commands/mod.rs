@@ -1,22 +1,31 @@
+pub mod agents;
 pub mod approvals;
 pub mod audit;
 pub mod codex;
 pub mod config;
 pub mod context;
 pub mod credentials;
+pub mod decisions;
 mod direct;
 pub mod effects;
+mod follow;
+pub mod goals;
 pub mod integrations;
 pub mod mcp;
+pub mod memories;
 pub mod models;
+pub mod plans;
 pub mod plugins;
 pub mod policy;
 pub mod provider;
+mod records;
+pub mod research;
 pub mod run;
 pub mod runs;
 pub mod sessions;
 mod setup;
 pub mod state;
+pub mod tasks;
 
 use colossus_sdk::{Report, Result};
 
@@ -34,6 +43,13 @@ pub async fn dispatch(command: Command, global: &Global, output: Output) -> Resu
         Command::Sessions(command) => sessions::execute(command, global, output).await,
         Command::Runs(command) => runs::execute(command, global, output).await,
         Command::Approvals(command) => approvals::execute(command, global, output).await,
+        Command::Agents(command) => agents::execute(command, global, output).await,
+        Command::Plans(command) => plans::execute(command, global, output).await,
+        Command::Goals(command) => goals::execute(command, global, output).await,
+        Command::Tasks(command) => tasks::execute(command, global, output).await,
+        Command::Decisions(command) => decisions::execute(command, global, output).await,
+        Command::Memories(command) => memories::execute(command, global, output).await,
+        Command::Research(command) => research::execute(command, global, output).await,
         Command::Audit(command) => audit::execute(command, global, output).await,
         Command::Echo { message } => direct::echo(message, global, output).await,
         Command::Process(Process::Run { executable, arguments }) => {

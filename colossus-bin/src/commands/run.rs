@@ -2,13 +2,14 @@ use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use colossus_sdk::{
-    ApprovalMode, Attachment, Error, ErrorKind, Result, Run, RunBuilder, RunEvent, SessionId, ToolStatus,
+    ApprovalMode, Attachment, Error, ErrorKind, GoalBuilder, PlanId, Result, Run, RunBuilder, RunEvent, SessionId,
 };
 
+use super::follow::Screen;
 use super::runs::RunJson;
 use crate::args::Global;
-use crate::output::{Exit, Output, brief, print};
-use crate::terminal::{inert, note, note_piece};
+use crate::output::{Exit, Output};
+use crate::terminal::note;
 
 /// More than the SDK takes, so that it is the one to refuse.
 const MAX_INPUT_BYTES: u64 = 16 << 20;
@@ -32,10 +33,36 @@ pub struct Arguments {
     /// Show text and tool activity on stderr as they happen; a terminal always gets them
     #[arg(long)]
     stream: bool,
+    /// Only read, and leave the answer as a draft plan
+    #[arg(long, conflicts_with = "execute_plan")]
+    plan: bool,
+    /// Carry out this approved plan, once, in its session
+    #[arg(long, value_name = "PLAN_ID", conflicts_with_all = ["prompt", "session", "resume"])]
+    execute_plan: Option<PlanId>,
+    /// Execute the plan as a goal
+    #[arg(long, requires = "execute_plan", conflicts_with = "attach")]
+    goal: bool,
+    #[command(flatten)]
+    bounds: super::goals::Bounds,
 }
 
 pub async fn execute(arguments: Arguments, global: &Global, output: Output) -> Result<Exit> {
-    let prompt = arguments.prompt.map_or_else(prompt_from_stdin, Ok)?;
+    if let Some(plan) = arguments.execute_plan.filter(|_| arguments.goal) {
+        let colossus = global.act(ApprovalMode::Deny).await?;
+        let goal = arguments
+            .role
+            .into_iter()
+            .fold(arguments.bounds.of(colossus.goals().create_from(plan)), GoalBuilder::role)
+            .await?;
+        return super::goals::pursue(&colossus, goal.id, arguments.stream, output).await;
+    } else if arguments.bounds != Default::default() {
+        return Err(Error::new(ErrorKind::InvalidInput, "--check and --max-iterations are for a goal")
+            .with_remedy("use `goals run`, or --execute-plan with --goal"));
+    }
+    let prompt = arguments
+        .prompt
+        .or(arguments.execute_plan.map(|_| String::new()))
+        .map_or_else(|| text_from_stdin("prompt"), Ok)?;
     let attachments = arguments.attach.iter().map(|path| attachment(path)).collect::<Result<Vec<_>>>()?;
     let colossus = global.act(ApprovalMode::Deny).await?;
     if colossus.providers().models().is_empty() {
@@ -45,7 +72,8 @@ pub async fn execute(arguments: Arguments, global: &Global, output: Output) -> R
     if arguments.resume {
         session = Some(super::sessions::latest(&colossus).await?);
     }
-    let run = attachments.into_iter().fold(colossus.run(prompt), RunBuilder::attach);
+    let run = arguments.execute_plan.map_or_else(|| colossus.run(prompt), |plan| colossus.plans().execute(plan));
+    let run = attachments.into_iter().fold(if arguments.plan { run.plan() } else { run }, RunBuilder::attach);
     let run = session.into_iter().fold(run, RunBuilder::session);
     let exit = follow(arguments.role.into_iter().fold(run, RunBuilder::role).start(), arguments.stream, output).await?;
     Ok(super::audit::drain_after(&colossus, exit).await)
@@ -61,15 +89,14 @@ fn attachment(path: &Path) -> Result<Attachment> {
     Attachment::new(&path.file_name().unwrap_or_default().to_string_lossy(), bytes)
 }
 
-fn prompt_from_stdin() -> Result<String> {
-    let unusable = |cause| {
-        Error::new(ErrorKind::InvalidInput, cause).with_remedy("pass the prompt as an argument, or pipe in UTF-8 text")
-    };
+pub fn text_from_stdin(what: &str) -> Result<String> {
+    let unusable =
+        |cause| Error::new(ErrorKind::InvalidInput, cause).with_remedy("pass it as an argument, or pipe in UTF-8 text");
     if io::stdin().is_terminal() {
-        return Err(unusable("there is no prompt"));
+        return Err(unusable(format!("there is no {what}")));
     }
     let text = io::read_to_string(io::stdin().take(MAX_INPUT_BYTES))
-        .map_err(|cause| unusable("cannot read the prompt").with_source(cause))?;
+        .map_err(|cause| unusable(format!("cannot read the {what}")).with_source(cause))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end().into())
 }
 
@@ -77,19 +104,12 @@ fn prompt_from_stdin() -> Result<String> {
 pub async fn follow(starting: impl Future<Output = Result<Run>>, stream: bool, output: Output) -> Result<Exit> {
     let mut interrupts = Interrupts::listen();
     let mut run = starting.await?;
-    let on_stdout = !output.is_json() && io::stdout().is_terminal();
-    let (mut screen, mut cancelled) = (Screen { on_stdout, line_open: false }, false);
+    let (mut screen, mut cancelled) = (Screen::new(stream, output), false);
     let info = loop {
         tokio::select! {
             event = run.next() => match event {
                 Some(RunEvent::Finished(info)) => break info,
-                Some(RunEvent::Notice(notice)) => screen.remark(&notice),
-                Some(RunEvent::Retry { error, model, delay, .. }) => {
-                    screen.remark(&format!("{}; trying {model} in {:.1} s", error.message(), delay.as_secs_f64()));
-                }
-                Some(RunEvent::Compacted(snapshot)) => screen.remark(&super::context::describe(&snapshot)),
-                Some(event) if stream || on_stdout => screen.show(event),
-                Some(_) => {}
+                Some(event) => screen.show(event),
                 None => return Err(Error::new(ErrorKind::Interrupted, "the run stopped without an ending")),
             },
             () = interrupts.next() => {
@@ -102,7 +122,12 @@ pub async fn follow(starting: impl Future<Output = Result<Run>>, stream: bool, o
     };
     screen.end_line();
     let printed =
-        output.show(&RunJson::from(&*info), |_| if on_stdout { String::new() } else { info.output.clone() })?;
+        output.show(&RunJson::from(&*info), |_| if screen.on_stdout { String::new() } else { info.output.clone() })?;
+    info.plan_id.inspect(|id| {
+        note(&format!(
+            "drafted plan {id}; to go ahead, `colossus plans approve {id}` and `colossus run --execute-plan {id}`"
+        ))
+    });
     if !info.unknown_effects.is_empty() {
         note("warning: some of this run's effects may or may not have happened; see `colossus effects list`");
     }
@@ -148,43 +173,6 @@ impl Interrupts {
         }
         if tokio::signal::ctrl_c().await.is_err() {
             std::future::pending().await
-        }
-    }
-}
-
-struct Screen {
-    on_stdout: bool,
-    line_open: bool,
-}
-
-impl Screen {
-    fn show(&mut self, event: RunEvent) {
-        match event {
-            RunEvent::Text(text) => self.write(&text, self.on_stdout),
-            RunEvent::ToolProgress { text, .. } => self.write(&text, false),
-            RunEvent::ToolCall(call) => {
-                self.remark(&format!("> {} {}", brief(&call.name, 64), brief(&call.arguments, 120)))
-            }
-            RunEvent::ToolResult(result) if result.status != ToolStatus::Completed => {
-                self.remark(&format!("  {}: {}", result.status, brief(&result.content, 200)));
-            }
-            _ => self.end_line(),
-        }
-    }
-
-    fn write(&mut self, text: &str, on_stdout: bool) {
-        self.line_open = !text.ends_with('\n');
-        if on_stdout { print(&inert(text)).unwrap_or(()) } else { note_piece(text) }
-    }
-
-    fn remark(&mut self, line: &str) {
-        self.end_line();
-        note(line);
-    }
-
-    fn end_line(&mut self) {
-        if self.line_open {
-            self.write("\n", self.on_stdout);
         }
     }
 }

@@ -1,7 +1,8 @@
 use std::time::SystemTime;
 
 use colossus_sdk::{
-    ApprovalMode, ErrorKind, Result, RunId, RunInfo, RunStatus, Runs, SessionId, Step, Timestamp, Usage,
+    ApprovalMode, ErrorKind, GoalId, JobId, PlanId, Result, RunId, RunInfo, RunStatus, Runs, SessionId, Step,
+    Timestamp, Usage,
 };
 use serde::Serialize;
 
@@ -22,7 +23,7 @@ pub enum Command {
         #[arg(long)]
         stream: bool,
     },
-    /// Cancel a parked run
+    /// Cancel a run, in whichever process, and its children
     Cancel { run_id: RunId },
     /// Put back the files that a run's file and patch tools changed
     Undo { run_id: RunId },
@@ -118,6 +119,10 @@ async fn show(runs: &Runs, id: RunId, output: Output) -> Result<Exit> {
             ("run", run.id.to_string()),
             ("session", run.session_id.to_string()),
             ("status", run.status.to_string()),
+            ("plan", or_blank(run.plan_id)),
+            ("goal", or_blank(run.goal_id)),
+            ("job", or_blank(run.job_id)),
+            ("parent", or_blank(run.parent_run_id)),
             ("error", or_blank(run.error.as_ref())),
             ("model", format!("{} (role {}, profile {})", run.model, run.role, run.profile)),
             ("started", format!("{}, for {:.3} s", run.started_at, run.elapsed_seconds)),
@@ -148,6 +153,10 @@ pub struct RunJson<'a> {
     started_at: Timestamp,
     elapsed_seconds: f64,
     error: Option<ErrorJson>,
+    plan_id: Option<PlanId>,
+    goal_id: Option<GoalId>,
+    job_id: Option<JobId>,
+    parent_run_id: Option<RunId>,
     unknown_effects: &'a [colossus_sdk::EffectId],
     #[serde(skip_serializing_if = "Option::is_none")]
     timeline: Option<&'a [Step]>,
@@ -155,7 +164,20 @@ pub struct RunJson<'a> {
 
 impl<'a> From<&'a RunInfo> for RunJson<'a> {
     fn from(run: &'a RunInfo) -> Self {
-        let &RunInfo { id, session_id, status, usage, event_count, started_at, elapsed_seconds, .. } = run;
+        let &RunInfo {
+            id,
+            session_id,
+            status,
+            usage,
+            event_count,
+            started_at,
+            elapsed_seconds,
+            plan_id,
+            goal_id,
+            job_id,
+            parent_run_id,
+            ..
+        } = run;
         let RunInfo { role, profile, model, output, error, unknown_effects, .. } = run;
         let error = error.as_ref().map(Into::into);
         Self {
@@ -172,6 +194,10 @@ impl<'a> From<&'a RunInfo> for RunJson<'a> {
             started_at,
             elapsed_seconds,
             error,
+            plan_id,
+            goal_id,
+            job_id,
+            parent_run_id,
             unknown_effects,
             timeline: None,
         }

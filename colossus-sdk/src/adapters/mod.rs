@@ -9,7 +9,6 @@ mod echo;
 pub(crate) mod export;
 #[cfg(feature = "files")]
 mod files;
-#[cfg(any(feature = "mcp", feature = "integrations"))]
 #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
 pub(crate) mod finder;
 #[cfg(feature = "__providers")]
@@ -25,7 +24,7 @@ mod memory;
 pub(crate) mod network;
 #[cfg(feature = "opa")]
 pub(crate) mod opa;
-#[cfg(any(feature = "redb", feature = "files", feature = "openai", feature = "keys"))]
+#[allow(dead_code, reason = "who waits depends on the features")]
 mod patience;
 #[cfg(feature = "plugins")]
 pub(crate) mod plugins;
@@ -33,12 +32,15 @@ pub(crate) mod plugins;
 pub(crate) mod process;
 #[cfg(feature = "__providers")]
 pub(crate) mod providers;
+#[cfg(feature = "memory")]
+pub(crate) mod recall;
 #[cfg(feature = "redb")]
 mod redb;
 #[cfg(any(feature = "mcp", feature = "integrations"))]
 mod schema;
 #[cfg(feature = "search")]
 pub(crate) mod search;
+pub(crate) mod sources;
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 mod sys;
@@ -46,6 +48,7 @@ mod sys;
 mod tls;
 #[cfg(feature = "keyring")]
 pub(crate) mod vault;
+pub(crate) mod work;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -113,7 +116,7 @@ pub(crate) struct Offer {
 }
 
 impl Offer {
-    fn in_group(group: Group, tool: Tool) -> Self {
+    pub fn in_group(group: Group, tool: Tool) -> Self {
         Self { group: Some(group), tool, lacks: None, deferred: false }
     }
 
@@ -179,6 +182,11 @@ pub(crate) fn built_in_tools(place: &Place<'_>, means: &Means, connector: &Conne
 #[cfg(any(feature = "__tls", feature = "files"))]
 pub(crate) fn to_json(value: &impl serde::Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(|cause| Error::new(ErrorKind::Tool, "a value is not JSON").with_source(cause))
+}
+
+/// Where the index of a state file's memories is kept.
+pub(crate) fn index_folder(state: &Path) -> PathBuf {
+    state.with_added_extension("memory-index")
 }
 
 /// A state file, and the file beside it whose locks say which of its users are alive.

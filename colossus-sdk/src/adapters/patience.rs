@@ -19,7 +19,6 @@ pub(super) fn patiently<T, E>(mut attempt: impl FnMut() -> Result<Option<T>, E>)
 
 /// Locks an open file or folder against other processes. False means that the deadline passed. A file system without
 /// such locks counts as granting them.
-#[cfg(any(feature = "files", feature = "keys"))]
 pub(super) fn lock_patiently(file: &std::fs::File) -> bool {
     let attempt = || Ok::<_, ()>((!matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock))).then_some(()));
     patiently(attempt) == Ok(Some(()))

@@ -46,13 +46,20 @@ struct Answer {
     unresponsive_engines: Option<Vec<serde_json::Value>>,
 }
 
-pub(crate) fn offer(settings: &SearchSettings, connector: &Connector) -> Offer {
+pub(crate) fn offers(settings: &SearchSettings, connector: &Connector) -> Vec<Offer> {
     let only = settings.profiles.keys().next().filter(|_| settings.profiles.len() == 1);
-    let (profile, connector) = (
-        settings.roles.agent.as_ref().or(only).and_then(|name| settings.profiles.get(name)).cloned(),
-        connector.clone(),
-    );
-    let lacks = profile.is_none().then_some("search.roles.agent names no profile");
+    let agent = settings.roles.agent.as_ref().or(only);
+    let [agent, research] =
+        [agent, settings.roles.research.as_ref().or(agent)].map(|name| settings.profiles.get(name?).cloned());
+    let lacks = agent.is_none().then_some("search.roles.agent names no profile");
+    let research = research.map(|profile| Offer {
+        group: None,
+        ..Offer::extension(tool(super::sources::RESEARCH_SEARCH, Some(profile), connector.clone()), None)
+    });
+    [Offer::extension(tool("web.search", agent, connector.clone()), lacks)].into_iter().chain(research).collect()
+}
+
+fn tool(name: &str, profile: Option<SearchProfile>, connector: Connector) -> Tool {
     let prepare = async move |Arguments { query, limit }| {
         let profile = profile.ok_or_else(|| {
             crate::config::invalid("no search profile is chosen").with_remedy("set search.roles.agent")
@@ -75,7 +82,7 @@ pub(crate) fn offer(settings: &SearchSettings, connector: &Connector) -> Offer {
         };
         Ok(Operation::new(url, search).touching([resource]).reviewable(true).with_preview(async { Ok(preview) }))
     };
-    Offer::extension(Tool::staged(ActionClass::Network, "web.search", "web.search", "Search the web.", prepare), lacks)
+    Tool::staged(ActionClass::Network, name, "web.search", "Search the web.", prepare)
 }
 
 fn address(profile: &SearchProfile, query: &str) -> Result<Url> {

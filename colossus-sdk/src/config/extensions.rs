@@ -140,6 +140,7 @@ pub(crate) struct SearchSettings {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct SearchRoles {
     pub agent: Option<String>,
+    pub research: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -231,7 +232,8 @@ pub(super) fn check(Document { mcp, plugins, search, policy, sandbox, .. }: &Doc
         .roles
         .agent
         .iter()
-        .try_for_each(|name| names_one("search.roles.agent", name, "search.profiles", &search.profiles))?;
+        .chain(&search.roles.research)
+        .try_for_each(|name| names_one("a role of search.roles", name, "search.profiles", &search.profiles))?;
 
     ensure(
         policy.base_url.is_some() == (policy.kind == PolicyKind::Opa),

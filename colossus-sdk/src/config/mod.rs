@@ -8,6 +8,7 @@ mod schema;
 mod select;
 mod setup;
 mod validate;
+mod work;
 
 use std::collections::BTreeMap;
 
@@ -25,6 +26,7 @@ pub use select::{RepositoryConfig, Trust};
 pub use setup::ProviderSetup;
 #[allow(unused_imports, reason = "which are used depends on the features")]
 pub(crate) use validate::{is_loopback, is_safe_endpoint, is_variable_name, names_one, web_url};
+pub(crate) use work::*;
 
 use crate::{AccessProfile, Error, ErrorKind, Model, Result};
 

@@ -28,6 +28,12 @@ pub(crate) struct Document {
     #[serde(default)]
     pub context: ContextSettings,
     #[serde(default)]
+    pub subagents: super::SubagentSettings,
+    #[serde(default)]
+    pub memory: super::MemorySettings,
+    #[serde(default)]
+    pub research: super::ResearchSettings,
+    #[serde(default)]
     pub network: Network,
     #[serde(default)]
     pub policy: super::PolicyBlock,
@@ -45,7 +51,7 @@ impl Document {
     pub fn new(location: Location, path: &str) -> Self {
         let storage = Storage { location, path: Some(path.into()), ..Storage::default() };
         let (access, sandbox, providers, models, agent, context, network, policy, audit) = Default::default();
-        let (mcp, plugins, search) = Default::default();
+        let (mcp, plugins, search, subagents, memory, research) = Default::default();
         Self {
             schema_version: SCHEMA_VERSION,
             storage,
@@ -61,6 +67,9 @@ impl Document {
             plugins,
             search,
             audit,
+            subagents,
+            memory,
+            research,
         }
     }
 
@@ -70,7 +79,12 @@ impl Document {
         let stated = max_tokens.into_iter().fold(Budget::new(), Budget::tokens);
         let stated = max_cost_usd.into_iter().fold(stated, Budget::cost_usd);
         let stated = deadline_ms.map(std::time::Duration::from_millis).into_iter().fold(stated, Budget::deadline);
-        Limits { max_turns, budget: budget.unwrap_or(stated), context: self.context }
+        Limits {
+            max_turns,
+            max_children: self.subagents.max_concurrent,
+            budget: budget.unwrap_or(stated),
+            context: self.context,
+        }
     }
 }
 

@@ -91,6 +91,7 @@ pub(super) fn document(document: &Document) -> Result<()> {
             .map_err(|fault| super::within(&format!("in providers.profiles.{name},"), &fault))?;
     }
     storage.keys.check()?;
+    super::work::check(document)?;
     super::extensions::check(document)?;
     document.audit.exporter.check()?;
     models.check(providers)

@@ -11,6 +11,8 @@ use std::path::{Component, Path, PathBuf};
 pub(crate) use files::replace_file;
 pub(crate) use files::{Links, create_private_dir, private_file, read_text, refuse_link, sync_parent};
 pub(crate) use partition::Partition;
+#[cfg(feature = "memory")]
+pub(crate) use partition::global_memories;
 #[cfg(any(feature = "plugins", feature = "integrations"))]
 pub(crate) use shelf::Shelf;
 

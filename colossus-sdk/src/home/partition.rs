@@ -41,6 +41,12 @@ impl Partition {
     }
 }
 
+/// A caller's journal of global memories.
+#[cfg(feature = "memory")]
+pub(crate) fn global_memories(home: &Path, caller: &Caller) -> Option<PathBuf> {
+    Some(home.join("memories").join(program_folder(caller).ok()?).join("state.redb"))
+}
+
 fn program_folder(caller: &Caller) -> Result<PathBuf> {
     let plain = |id: &str| {
         (1..=128).contains(&id.len())

@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::CancellationToken;
 
-use super::Steering;
+use super::{Halt, Steering};
 use crate::contracts::{Error, ErrorKind, Result, RunId};
 use crate::domain::lock;
 use crate::journal::{Position, View};
@@ -24,7 +24,7 @@ struct Driving {
 pub(super) struct Claim {
     activity: Arc<Activity>,
     stream: String,
-    pub cancel: CancellationToken,
+    pub halt: Halt,
     pub steering: Steering,
 }
 
@@ -35,13 +35,12 @@ impl Activity {
             let other = {
                 let mut streams = lock(&self.0);
                 let Some(other) = streams.get(stream) else {
-                    let (cancel, done, steering) =
-                        (CancellationToken::new(), CancellationToken::new(), Steering::open());
+                    let (halt, done, steering) = (Halt::default(), CancellationToken::new(), Steering::open());
                     streams.insert(
                         stream.into(),
-                        Driving { run, cancel: cancel.clone(), done, steering: steering.clone() },
+                        Driving { run, cancel: halt.token.clone(), done, steering: steering.clone() },
                     );
-                    return Ok(Claim { activity: self.clone(), stream: stream.into(), cancel, steering });
+                    return Ok(Claim { activity: self.clone(), stream: stream.into(), halt, steering });
                 };
                 other.clone()
             };
@@ -60,6 +59,26 @@ impl Activity {
         driving.cancel.cancel();
         driving.done.cancelled().await;
         true
+    }
+
+    /// Passes a message, or else a cancellation, to a run that is being driven here. Returns whether there is one.
+    pub fn signal(&self, stream: &str, run: Option<RunId>, message: Option<String>) -> bool {
+        let Some(driving) = lock(&self.0).get(stream).filter(|driving| driving.run == run).cloned() else {
+            return false;
+        };
+        match message {
+            Some(message) => driving.steering.send(message).is_ok(),
+            None => {
+                driving.cancel.cancel();
+                true
+            }
+        }
+    }
+
+    /// Whether a live process holds the stream.
+    pub fn is_driven(&self, view: &View<'_>, stream: &str) -> Result<bool> {
+        let position = view.position(stream)?;
+        Ok(position.lease.is_some() && !self.is_abandoned(view, &position)?)
     }
 
     pub fn steering(&self, stream: &str, run: RunId) -> Option<Steering> {

@@ -9,37 +9,40 @@ use super::activity::Claim;
 use super::recovery::{Tail, close, interrupted};
 use super::session::session_stream;
 use crate::contracts::{
-    Answer, ApprovalId, Error, ErrorKind, Event, Result, RunId, RunInfo, RunStatus, Scope, SessionId, SessionInfo,
+    Answer, ApprovalId, Error, ErrorKind, Event, JobInfo, Result, RunId, RunInfo, RunStatus, Scope, SessionId,
+    SessionInfo,
 };
 use crate::domain::ActionClass;
 use crate::gateway::{Asker, Call, Consent, Frame, Ledger, Operation, cancelled};
-use crate::journal::{Kind, Position, StreamWriter};
-use crate::ports::Route;
+use crate::journal::{Kind, Position, Rider, Roll, StreamWriter};
+use crate::ports::{Order, Route};
 
 impl Agent {
     pub async fn create_session(&self) -> Result<SessionInfo> {
-        self.create(Event::SessionCreated { title: None, fork: None }).await
+        self.create(Event::SessionCreated { title: None, fork: None, made_for: None }).await
     }
 
     pub(super) async fn create(&self, created: Event) -> Result<SessionInfo> {
         self.caller.require(Scope::RunsExecute)?;
         let id = SessionId::generate();
-        self.append(Position::new_stream(session_stream(id)), Some(id), [created]).await?;
+        self.append(Position::new_stream(session_stream(id)), Some(id), [created], Vec::new()).await?;
         self.describe_session(id).await
     }
 
     /// Adds events to a stream that nobody drives, in one commit.
-    pub(super) async fn append(
+    pub(crate) async fn append(
         &self,
         at: Position,
         session: Option<SessionId>,
         events: impl IntoIterator<Item = Event>,
+        riders: Vec<Rider>,
     ) -> Result<()> {
         let context = session.map(|id| (Kind::Session.id_key().into(), id.to_string())).into_iter().collect();
         let stream = StreamWriter::new(self.runtime.journal.clone(), at, self.caller.id(), context, 1);
         events.into_iter().for_each(|event| {
             stream.record(&event);
         });
+        stream.carry(riders);
         stream.finish().await
     }
 
@@ -47,17 +50,38 @@ impl Agent {
     pub async fn reanchor(&self) -> Result<()> {
         self.caller.require(Scope::RunsControl)?;
         let sequence = self.whole_journal()?.forgive_anchor().await?.sequence;
-        self.append(Position::new_stream(call_stream()), None, [Event::Reanchored { sequence }]).await?;
+        self.append(Position::new_stream(call_stream()), None, [Event::Reanchored { sequence }], Vec::new()).await?;
         self.runtime.recover().await
     }
 
-    /// Cancels a run that is parked, or that this runtime drives. One that has ended stays as it is.
+    /// Cancels a run, wherever it is driven, and its children. One that has ended stays as it is.
     pub async fn cancel(&self, id: RunId) -> Result<RunInfo> {
         self.caller.require(Scope::RunsControl)?;
+        let info = self.stop_run(id).await?;
+        let children = self.probing(move |probe| {
+            let jobs = probe.view.roll::<JobInfo>(
+                Roll::Within(&info.session_id.to_string()),
+                (Some(&id.to_string()), None),
+                Order::Ascending,
+                usize::MAX,
+            )?;
+            Ok(jobs
+                .into_iter()
+                .map(|held| held.info)
+                .filter(|job| job.parent_run_id == Some(id) && !job.status.has_ended())
+                .collect::<Vec<_>>())
+        });
+        for job in children.await? {
+            self.stop_job(job.id).await?;
+        }
+        Ok(info)
+    }
+
+    pub(crate) async fn stop_run(&self, id: RunId) -> Result<RunInfo> {
         let info = self.describe_run(id).await?;
         let stream = session_stream(info.session_id);
-        if info.status == RunStatus::Running {
-            self.runtime.activity.cancel(&stream, id).await;
+        if info.status == RunStatus::Running && !self.runtime.activity.cancel(&stream, id).await {
+            self.signal(&stream, Some(id), None).await?;
         }
         if matches!(self.describe_run(id).await?.status, RunStatus::Running | RunStatus::Waiting) {
             let (_claim, position) = self.take_stream(&stream, None).await?;
@@ -69,11 +93,17 @@ impl Agent {
         self.describe_run(id).await
     }
 
-    /// Sends a message into a run that this runtime drives.
+    /// Sends a message into a run, wherever it is driven.
     pub async fn steer(&self, id: RunId, message: String) -> Result<()> {
         self.caller.require(Scope::RunsExecute)?;
         let stream = self.find(Kind::Run, id, |_, located, _| Ok(located.stream)).await?;
-        self.runtime.activity.steering(&stream, id).ok_or_else(super::steering::not_running)?.send(message)
+        if let Some(steering) = self.runtime.activity.steering(&stream, id) {
+            return steering.send(message);
+        }
+        super::launch::check_prompt(&message)?;
+        let is_taken = self.describe_run(id).await?.status == RunStatus::Running
+            && self.signal(&stream, Some(id), Some(message)).await?;
+        is_taken.then_some(()).ok_or_else(super::steering::not_running)
     }
 
     /// Answers a deferred approval. Its run goes on when someone resumes it.
@@ -118,7 +148,10 @@ impl Agent {
     }
 
     /// In a stream of its own.
-    async fn directly<T: Send + 'static, F>(&self, work: impl FnOnce(Arc<Frame>) -> F + Send + 'static) -> Result<T>
+    pub(crate) async fn directly<T: Send + 'static, F>(
+        &self,
+        work: impl FnOnce(Arc<Frame>) -> F + Send + 'static,
+    ) -> Result<T>
     where
         F: Future<Output = Result<T>> + Send,
     {
@@ -143,7 +176,7 @@ pub(super) async fn attend<T: Send + 'static, F>(
 where
     F: Future<Output = Result<T>> + Send,
 {
-    let _dropped = claim.cancel.clone().drop_guard();
+    let _dropped = claim.halt.token.clone().drop_guard();
 
     let span = tracing::Span::current();
     let task = tokio::spawn(async move {

@@ -5,15 +5,17 @@ use std::time::Instant;
 
 use tokio::sync::oneshot;
 
+use super::children::Post;
 use super::output::Output;
 use super::progress::OpenRun;
 use super::queries::run_info;
-use super::recovery::{close, outcome_unknown};
+use super::recovery::{close, interrupted, outcome_unknown};
 use super::session::Session;
-use super::{Runtime, Steering};
-use crate::contracts::{Budget, Error, ErrorKind, Event, Message, Result, RunEvent, RunInfo, Timestamp};
+use super::{Halt, Runtime, Steering};
+use crate::contracts::{Budget, Error, ErrorKind, Event, Message, PlanInfo, Result, RunEvent, RunInfo, Timestamp};
 use crate::domain::lock;
 use crate::gateway::{Frame, cancelled};
+use crate::journal::Held;
 use crate::ports::Route;
 
 /// How many times in a row a model may fix an invalid call or answer.
@@ -27,6 +29,9 @@ pub(super) struct Driver {
     pub budget: Budget,
     pub output: Option<Output>,
     pub steering: Steering,
+    pub halt: Halt,
+    /// Tasks and decisions may have changed since the window got them, or have been compacted away.
+    pub lacks_background: bool,
     /// The weight of the instructions and tools, once it has been worked out for this route.
     pub fixed_weight: Option<u64>,
     /// The found tools that the last request offered.
@@ -40,7 +45,17 @@ impl Driver {
         let clock = Instant::now();
         opening.into_iter().for_each(|event| self.record(event));
         let earlier = (Timestamp::now().millis() - self.run().started_at.millis()).max(0) as f64 / 1000.0;
-        let cause = self.work_until_deadline().await.err();
+        let (runtime, post) = (self.runtime.clone(), Post::of(&self.frame));
+        let _ = post.heritage.set((self.session.progress.instructions_at, self.budget));
+        let cause = tokio::select! {
+            biased;
+            ended = self.work_until_deadline() => ended.err(),
+            never = runtime.listen() => match never {},
+        };
+        let cause = cause.map(|cause| {
+            if cause.kind() == ErrorKind::Cancelled && self.halt.is_suspended() { interrupted() } else { cause }
+        });
+        post.dismiss_children(cause.as_ref()).await;
 
         let frame = self.frame.clone();
         let error = close(&mut self.session.progress, &mut frame.ledger(), cause, |event| {
@@ -50,6 +65,7 @@ impl Driver {
             frame.stream.record(event)
         });
         self.steer(self.steering.close());
+        let error = error.or_else(|| self.leave_draft().err());
         let mut end = self.run().end(error, &frame.ledger());
         let last = frame.record(&Event::RunStopped(end.clone()));
         let finished = frame.stream.finish().await;
@@ -65,6 +81,14 @@ impl Driver {
         let mut info = run_info(run.id, session, &run.start, run.started_at, Some(end), run.output.clone());
         (info.event_count, info.elapsed_seconds) = (last + 1 - run.since, earlier + clock.elapsed().as_secs_f64());
         info
+    }
+
+    /// In Plan Mode, the answer is committed as a plan with the run's end.
+    fn leave_draft(&self) -> Result<()> {
+        let Some((id, session)) = self.run().start.remit.plan.zip(self.frame.session) else { return Ok(()) };
+        let mut draft =
+            Held::new(PlanInfo::draft(id, session, self.run().output.trim().into()), (), self.frame.caller.id());
+        self.runtime.revise(&mut draft, "created").map(|rider| self.frame.stream.carry(vec![rider]))
     }
 
     async fn work_until_deadline(&mut self) -> Result<()> {
@@ -86,6 +110,16 @@ impl Driver {
     }
 
     async fn work(&mut self) -> Result<()> {
+        let outcome = self.converse().await;
+        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Waiting) {
+            // A parked run holds nothing, so its children end or park first.
+            self.wait_for_children().await?;
+        }
+        outcome
+    }
+
+    async fn converse(&mut self) -> Result<()> {
+        self.adopt_children().await?;
         // A new run's first model call has a barrier anyway. A resumed one may begin with something slow.
         if !self.session.progress.pending.is_empty() {
             self.announce().await?;
@@ -96,6 +130,9 @@ impl Driver {
             }
             if self.session.progress.pending.is_empty() {
                 self.check_answer();
+                if self.run().answered {
+                    self.account_for_children().await?;
+                }
                 self.steer(self.steering.take(self.run().answered));
                 if self.run().answered {
                     return Ok(());

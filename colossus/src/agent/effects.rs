@@ -61,7 +61,7 @@ impl Agent {
         launch::check_prompt(&text)?;
         let text = self.runtime.gateway.redactor.redact_owned(text.trim().into());
         let events = [Event::EffectSettled { id, action: effect.action.clone(), happened }, Event::Noted { text }];
-        self.append(position, effect.session_id, events).await.map(|()| effect)
+        self.append(position, effect.session_id, events, Vec::new()).await.map(|()| effect)
     }
 }
 

@@ -3,8 +3,13 @@
 use super::Agent;
 use super::lineage::Lineage;
 use super::session::session_stream;
-use crate::contracts::{Error, ErrorKind, Event, Fork, Result, RunId, Scope, SessionId, SessionInfo};
-use crate::journal::{Kind, View};
+use super::signals::Signal;
+use crate::contracts::{
+    DecisionInfo, Error, ErrorKind, Event, Fork, GoalInfo, JobInfo, MemoryInfo, PlanInfo, Result, RunId, Scope,
+    SessionId, SessionInfo, TaskInfo, Work,
+};
+use crate::journal::{Journal, Kind, Rider, Roll, View};
+use crate::ports::Order;
 
 impl Agent {
     /// Branches at the end of `at`, or else of all that is not still going on.
@@ -19,9 +24,10 @@ impl Agent {
         });
         let (version, inherited) = cut.await?;
         let fork = Some(Fork { session, version, inherited: inherited + version, visible_only });
-        self.create(Event::SessionCreated { title: None, fork }).await
+        self.create(Event::SessionCreated { title: None, fork, made_for: None }).await
     }
 
+    /// With the session go its records of work, and its children's sessions.
     pub async fn erase(&self, id: SessionId) -> Result<()> {
         self.caller.require(Scope::RunsControl)?;
         let stream = self.find(Kind::Session, id, |_, located, _| Ok(located.stream)).await?;
@@ -34,8 +40,41 @@ impl Agent {
             )
             .with_remedy("settle it first"));
         }
-        self.append(position, Some(id), [Event::SessionErased]).await
+        let jobs = self.probing(move |probe| {
+            probe.view.roll::<JobInfo>(Roll::Within(&id.to_string()), (None, None), Order::Ascending, usize::MAX)
+        });
+        for child in
+            jobs.await?.into_iter().flat_map(|job| job.info.earlier_session_ids.into_iter().chain(job.info.session_id))
+        {
+            Box::pin(self.erase(child))
+                .await
+                .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+        }
+        let journal = self.runtime.journal.clone();
+        let riders = self.probing(move |probe| {
+            let kinds = [
+                erasures::<TaskInfo>,
+                erasures::<DecisionInfo>,
+                erasures::<PlanInfo>,
+                erasures::<GoalInfo>,
+                erasures::<JobInfo>,
+                erasures::<MemoryInfo>,
+                erasures::<Signal>,
+            ];
+            kinds.into_iter().try_fold(Vec::new(), |mut all, erasures| {
+                all.extend(erasures(&journal, probe.view, id)?);
+                Ok(all)
+            })
+        });
+        self.append(position, Some(id), [Event::SessionErased], riders.await?).await
     }
+}
+
+fn erasures<T: Work>(journal: &Journal, view: &View<'_>, session: SessionId) -> Result<Vec<Rider>> {
+    view.roll::<T>(Roll::Within(&session.to_string()), (None, None), Order::Ascending, usize::MAX)?
+        .iter()
+        .map(|held| journal.erasure(held))
+        .collect()
 }
 
 fn end_of(view: &View<'_>, actor: &str, session: SessionId, run: RunId) -> Result<u64> {

@@ -5,21 +5,21 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
-use tokio_util::sync::CancellationToken;
 
 use super::activity::{Claim, busy};
+use super::children::Post;
 use super::driver::Driver;
 use super::output::{self, Output};
 use super::recovery::interrupted;
 use super::session::{Session, session_stream};
-use super::{Agent, PRIMARY_ROLE, Steering, TypeCheck, parked};
+use super::{Agent, Halt, PRIMARY_ROLE, Steering, TypeCheck, parked};
 use crate::contracts::{
-    Attachment, Budget, Error, ErrorKind, Event, Instructions, Result, RunEvent, RunId, RunInfo, RunStart, Scope,
-    SessionId,
+    Attachment, Budget, Error, ErrorKind, Event, Instructions, PlanId, Remit, Result, RunEvent, RunId, RunInfo,
+    RunStart, Scope, SessionId,
 };
 use crate::domain::head_within;
 use crate::gateway::{Frame, Ledger, Watcher, spans};
-use crate::journal::{Kind, Position, StreamWriter};
+use crate::journal::{Kind, Position, Rider, StreamWriter};
 use crate::ports::Route;
 
 const MAX_PROMPT_BYTES: usize = 8 << 20;
@@ -40,18 +40,30 @@ pub struct NewRun {
     pub budget: Option<Budget>,
     /// The JSON Schema of the answer.
     pub output: Option<(String, TypeCheck)>,
+    pub remit: Remit,
+    /// Changes to records that are committed with the run's start, or else keep it from starting.
+    pub with: Option<Riders>,
+}
+
+type Riders = Box<dyn FnOnce(RunId, SessionId) -> Result<Vec<Rider>> + Send + Sync>;
+
+impl NewRun {
+    /// Has the run only read, and leave its answer as a draft.
+    pub fn plan(&mut self) {
+        self.remit.plan = Some(PlanId::generate());
+    }
 }
 
 /// A run that holds its session and is being driven.
 pub struct Started {
     pub id: RunId,
     pub session: SessionId,
-    pub cancel: CancellationToken,
+    pub halt: Halt,
     pub steering: Steering,
     pub task: JoinHandle<RunInfo>,
 }
 
-pub(super) fn check_prompt(prompt: &str) -> Result<()> {
+pub(crate) fn check_prompt(prompt: &str) -> Result<()> {
     if prompt.trim().is_empty() {
         Err(refuse("the prompt is blank", "say what the agent should do"))
     } else if prompt.len() > MAX_PROMPT_BYTES {
@@ -59,6 +71,10 @@ pub(super) fn check_prompt(prompt: &str) -> Result<()> {
     } else {
         Ok(())
     }
+}
+
+pub(crate) fn title_of(prompt: &str) -> String {
+    head_within(prompt.trim().lines().next().unwrap_or_default(), TITLE_CHARS, |_| 1).into()
 }
 
 fn check_attachments(attachments: &[Attachment], route: &Route) -> Result<()> {
@@ -81,7 +97,11 @@ fn refuse(cause: &str, remedy: &str) -> Error {
 }
 
 impl Agent {
-    pub async fn start(&self, new: NewRun, watcher: Option<Watcher>) -> Result<Started> {
+    pub async fn start(&self, mut new: NewRun, watcher: Option<Watcher>) -> Result<Started> {
+        self.within(std::mem::take(&mut new.remit)).launch(new, watcher).await
+    }
+
+    async fn launch(&self, new: NewRun, watcher: Option<Watcher>) -> Result<Started> {
         self.caller.require(Scope::RunsExecute)?;
         check_prompt(&new.prompt)?;
         let role = new.role.unwrap_or_else(|| PRIMARY_ROLE.into());
@@ -109,14 +129,21 @@ impl Agent {
             (redact(new.prompt), Instructions { text: redact(new.instructions.text), ..new.instructions });
         let mut opening = Vec::new();
         if new.session.is_none() {
-            let title = head_within(text.trim().lines().next().unwrap_or_default(), TITLE_CHARS, |_| 1);
-            opening.push(Event::SessionCreated { title: Some(title.into()), fork: None });
+            opening.push(Event::SessionCreated {
+                title: Some(title_of(&text)),
+                fork: None,
+                made_for: start.remit.session_owner(),
+            });
         }
         opening.extend(session.progress.unstarted());
         opening.push(Event::RunStarted(start));
         if instructions != session.progress.instructions {
             opening.push(Event::Instructions(instructions));
         }
+        if new.session.is_some() {
+            opening.extend(self.runtime.background(session_id, &session, &route).await?);
+        }
+        opening.extend(self.recalled(session_id, &session, &text, &route, watcher.as_ref()).await);
         opening.push(Event::Prompt {
             text,
             attachments: new.attachments.into_iter().map(|each| each.rewritten(redact)).collect(),
@@ -124,14 +151,27 @@ impl Agent {
 
         let since = position.version + 1;
         let frame = self.frame((Some(id), Some(session_id)), position, since, ledger, &claim, watcher);
+        frame.stream.carry(new.with.map(|riders| riders(id, session_id)).transpose()?.unwrap_or_default());
         spawn(self.driver(frame, route, session, terms, &claim), (id, session_id), opening, claim).await
     }
 
     /// Continues a session's latest run: one that is parked and has its answers, or one that ended without an answer.
     pub async fn resume(&self, id: RunId, watcher: Option<Watcher>) -> Result<Started> {
         self.caller.require(Scope::RunsExecute)?;
-        let found = self.find(Kind::Run, id, |_, located, first| Ok((located.first, first.id(Kind::Session)))).await?;
-        let (since, Some(session_id)) = found else { return Err(super::queries::misplaced()) };
+        let (located, first) = self.find(Kind::Run, id, |_, located, first| Ok((located, first))).await?;
+        let (Some(session), Event::RunStarted(start)) = (first.id(Kind::Session), first.event) else {
+            return Err(super::queries::misplaced());
+        };
+        self.within(start.remit).relaunch(id, session, located.first, watcher).await
+    }
+
+    async fn relaunch(
+        &self,
+        id: RunId,
+        session_id: SessionId,
+        since: u64,
+        watcher: Option<Watcher>,
+    ) -> Result<Started> {
         let (claim, position, ledger, session) = self.take_session(session_id, Some(id), Some(since)).await?;
         let Some(run) = session.progress.run.as_ref().filter(|run| run.id == id) else {
             let cause =
@@ -166,7 +206,8 @@ impl Agent {
             .then(|| Event::Rerouted { profile: route.profile.clone(), model: route.model.clone() });
         let frame = self.frame((Some(id), Some(session_id)), position, since, ledger, &claim, watcher);
         let opening = [Event::RunResumed].into_iter().chain(back).collect();
-        spawn(self.driver(frame, route, session, terms, &claim), (id, session_id), opening, claim).await
+        let driver = Driver { lacks_background: true, ..self.driver(frame, route, session, terms, &claim) };
+        spawn(driver, (id, session_id), opening, claim).await
     }
 
     pub(super) fn run_start(
@@ -178,7 +219,17 @@ impl Agent {
     ) -> RunStart {
         let (profile, model, tools) = (route.profile.clone(), route.model.clone(), self.offered_tools(route));
         let tool_digests = tools.iter().map(|tool| self.runtime.gateway.catalog.digest(tool)).collect();
-        RunStart { role, profile, model, tools, tool_digests, input_budget: route.input_budget, budget, output_schema }
+        RunStart {
+            role,
+            profile,
+            model,
+            tools,
+            tool_digests,
+            input_budget: route.input_budget,
+            budget,
+            output_schema,
+            remit: (*self.caller.remit).clone(),
+        }
     }
 
     /// The run's budget and the type of its answer, if this runtime can hold it to them.
@@ -228,10 +279,12 @@ impl Agent {
             fixed_weight: None,
             found: Arc::default(),
             started: None,
+            halt: claim.halt.clone(),
+            lacks_background: false,
         }
     }
 
-    fn route(&self, role: &str) -> Result<Route> {
+    pub(crate) fn route(&self, role: &str) -> Result<Route> {
         self.caller.require_role(role)?;
         let routes = &self.runtime.gateway.routes;
         let route = routes.get(role).ok_or_else(|| {
@@ -314,9 +367,10 @@ impl Agent {
             session,
             stream: StreamWriter::new(self.runtime.journal.clone(), position, self.caller.id(), context, since),
             ledger: Mutex::new(ledger),
-            cancel: claim.cancel.clone(),
+            cancel: claim.halt.token.clone(),
             watcher,
-            asking: tokio::sync::Mutex::default(),
+            asking: self.asking.clone().unwrap_or_default(),
+            post: Arc::new(Post::new(self.runtime.clone())),
             unsettled: Mutex::default(),
         })
     }
@@ -331,8 +385,8 @@ async fn spawn(
 ) -> Result<Started> {
     let (started, first_barrier) = oneshot::channel();
     driver.started = Some(started);
-    let (cancel, watcher) = (claim.cancel.clone(), driver.frame.watcher.clone());
-    let (abandoned, steering) = (cancel.clone().drop_guard(), claim.steering.clone());
+    let (halt, watcher) = (claim.halt.clone(), driver.frame.watcher.clone());
+    let (abandoned, steering) = (halt.token.clone().drop_guard(), claim.steering.clone());
     let span = spans::run(&driver.frame, &driver.route);
     let task = tokio::spawn(async move {
         let info = tracing::Instrument::instrument(driver.drive(opening), span.clone()).await;
@@ -347,5 +401,5 @@ async fn spawn(
     });
     first_barrier.await.unwrap_or_else(|_| Err(interrupted()))?;
     abandoned.disarm();
-    Ok(Started { id, session, cancel, steering, task })
+    Ok(Started { id, session, halt, steering, task })
 }

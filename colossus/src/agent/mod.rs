@@ -1,22 +1,29 @@
 //! Runs and sessions: the loop, its recovery, and the queries over what it recorded.
 
 mod activity;
+mod background;
 mod calls;
+mod children;
 mod compaction;
 mod control;
 mod driver;
 mod effects;
 mod forks;
+mod halt;
+mod jobs;
 mod launch;
 mod lineage;
 mod output;
 mod playback;
 mod progress;
 mod queries;
+mod records;
 mod recovery;
 mod released;
 mod replay;
+mod scheduler;
 mod session;
+mod signals;
 mod simulation;
 mod steering;
 mod timeline;
@@ -25,19 +32,23 @@ mod undo;
 
 use std::sync::Arc;
 
+use crate::context::ContextSettings;
+use crate::contracts::{Budget, Caller, Error, ErrorKind, Grant, Remit, Result, Scope, SessionId};
+use crate::gateway::{Call, Gateway};
+use crate::journal::Journal;
+use crate::ports::FileHash;
+use activity::Activity;
+
+pub use background::Recall;
+pub use halt::Halt;
+pub use jobs::NewJob;
+pub(crate) use launch::title_of;
 pub use launch::{NewRun, Started};
 pub use output::TypeCheck;
 pub use queries::Page;
 pub use replay::OWN_INSTRUCTIONS;
+pub(crate) use session::session_stream;
 pub use steering::Steering;
-
-use crate::context::ContextSettings;
-use crate::contracts::{Budget, Caller, Error, ErrorKind, Result, Scope, SessionId};
-use crate::gateway::Gateway;
-use crate::journal::Journal;
-use crate::ports::FileHash;
-
-use activity::Activity;
 
 /// The role of a run that names none.
 pub const PRIMARY_ROLE: &str = "primary";
@@ -49,19 +60,31 @@ pub struct Runtime {
     limits: Limits,
     file_hash: FileHash,
     activity: Arc<Activity>,
+    recall: Option<Arc<dyn Recall>>,
+    /// Held by the driver that looks for signals, with when one last did.
+    listening: tokio::sync::Mutex<tokio::time::Instant>,
 }
 
 /// For every run.
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub max_turns: u32,
+    /// How many children of one run, or jobs of one drain, go on at once.
+    pub max_children: usize,
     pub budget: Budget,
     pub context: ContextSettings,
 }
 
 impl Runtime {
-    pub fn new(journal: Arc<Journal>, gateway: Arc<Gateway>, limits: Limits, file_hash: FileHash) -> Self {
-        Self { journal, gateway, limits, file_hash, activity: Arc::default() }
+    pub fn new(
+        journal: Arc<Journal>,
+        gateway: Arc<Gateway>,
+        limits: Limits,
+        file_hash: FileHash,
+        recall: Option<Arc<dyn Recall>>,
+    ) -> Self {
+        let listening = tokio::sync::Mutex::new(tokio::time::Instant::now());
+        Self { journal, gateway, limits, file_hash, activity: Arc::default(), recall, listening }
     }
 
     pub async fn cancel_all(&self) {
@@ -74,16 +97,47 @@ impl Runtime {
 pub struct Agent {
     pub runtime: Arc<Runtime>,
     pub caller: Caller,
+    /// The tool call on whose behalf it acts, and with which its changes are committed.
+    call: Option<Call>,
+    /// Shared by a run and its children, so that an approver gets one question at a time.
+    asking: Option<Arc<tokio::sync::Mutex<()>>>,
 }
 
 impl Agent {
+    pub fn new(runtime: Arc<Runtime>, caller: Caller) -> Self {
+        Self { runtime, caller, call: None, asking: None }
+    }
+
+    /// The agent for a built-in tool to act through.
+    pub fn of(call: &Call) -> Self {
+        Self {
+            call: Some(call.clone()),
+            ..Self::new(children::Post::of(&call.frame).runtime.clone(), call.caller().clone())
+        }
+    }
+
+    /// The same caller, with its records in another journal.
+    pub fn on(&self, journal: Arc<Journal>) -> Self {
+        let Runtime { gateway, limits, file_hash, .. } = &*self.runtime;
+        Self::new(Arc::new(Runtime::new(journal, gateway.clone(), *limits, *file_hash, None)), self.caller.clone())
+    }
+
+    /// The caller that left this grant with some work. It must be this one, or one within it.
+    pub(crate) fn acting_for(&self, grant: &Grant) -> Self {
+        Self { caller: self.caller.acting_for(grant), call: None, ..self.clone() }
+    }
+
+    fn within(&self, remit: Remit) -> Self {
+        Self { caller: self.caller.within(remit), ..self.clone() }
+    }
+
     /// The whole journal, for a caller who may read and look after it.
     pub fn whole_journal(&self) -> Result<&Arc<Journal>> {
         self.caller.require(Scope::AuditRead).map(|()| &self.runtime.journal)
     }
 
     pub fn for_caller(&self, caller: &Caller) -> Self {
-        Self { runtime: self.runtime.clone(), caller: self.caller.narrowed(caller) }
+        Self::new(self.runtime.clone(), self.caller.narrowed(caller))
     }
 }
 

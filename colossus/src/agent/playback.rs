@@ -92,7 +92,7 @@ impl Playback {
                         (played.approved, played.result) = (approved.remove(&result.call_id), Some(result));
                     }
                 }
-                Event::Steered { text } | Event::Noted { text } => {
+                Event::Steered { text } | Event::Noted { text } | Event::Reported { text: Some(text), .. } => {
                     playback.turns.back_mut().into_iter().for_each(|turn| turn.steered.push(text.clone()));
                 }
                 Event::Compacted(snapshot) => playback.summaries.push_back(snapshot.summary),

@@ -81,7 +81,12 @@ impl Progress {
                 return vec![(version, Message::User { content: text, attachments })];
             }
             Event::Steered { text } | Event::Noted { text } if !self.pending.is_empty() => self.held.push(text),
-            Event::Steered { text } | Event::Noted { text } | Event::OutputRejected { text } => {
+            Event::Steered { text }
+            | Event::Noted { text }
+            | Event::OutputRejected { text }
+            | Event::Background { text }
+            | Event::Recalled { text, .. }
+            | Event::Reported { text: Some(text), .. } => {
                 return vec![(version, Message::user(text))];
             }
             Event::ReplyText { text } => self.add_text(version, text),
@@ -136,7 +141,9 @@ impl OpenRun {
                 self.mistakes.take_if(|mistakes| mistakes.turn < self.turns);
                 (self.turns, self.answered) = (self.turns + 1, calls.is_empty());
             }
-            Event::Steered { .. } => (self.answered, self.accepted) = (false, false),
+            Event::Steered { .. } | Event::Reported { text: Some(_), .. } => {
+                (self.answered, self.accepted) = (false, false)
+            }
             Event::OutputAccepted { json } => {
                 (self.answered, self.accepted) = (true, true);
                 (self.output, self.output_from) = (json.clone(), Some(version));

@@ -32,20 +32,27 @@ impl Agent {
         self.describe_session(id).await
     }
 
-    /// The session that was created or prompted last.
+    /// The session that was created or prompted last, but for those of child agents and the like.
     pub async fn latest_session(&self) -> Result<Option<SessionInfo>> {
-        let newest = || Page { before: None, limit: 1 };
-        let created = self.sessions(newest()).await?.pop();
-        let prompted = self
-            .list(Kind::Run, newest(), |_, _, first| Ok((first.id::<RunId>(Kind::Run), first.id(Kind::Session))))
-            .await?
-            .pop();
-        match (created, prompted) {
-            // Ids sort by time, more finely than timestamps do.
-            (Some(created), Some((Some(run), Some(session)))) if run.to_string() > created.id.to_string() => {
-                self.session(session).await.map(Some)
+        let own = |view: &View<'_>, located: Located, first: Record| {
+            let is_own = matches!(view.record(&located.stream, 1)?.event, Event::SessionCreated { made_for: None, .. });
+            Ok((first.context, is_own))
+        };
+        let mut newest = [None, None];
+        for (kind, found) in [Kind::Session, Kind::Run].into_iter().zip(&mut newest) {
+            let mut page = Page { before: None, limit: 1 };
+            while let listed @ [.., (last, _)] = &self.list(kind, page.clone(), own).await?[..] {
+                if let Some((ids, _)) = listed.iter().find(|(_, is_own)| *is_own) {
+                    *found = ids.get(kind.id_key()).cloned().zip(ids.get(Kind::Session.id_key()).cloned());
+                    break;
+                }
+                page = Page { before: last.get(kind.id_key()).cloned(), limit: 64 };
             }
-            (created, _) => Ok(created),
+        }
+        // Ids sort by time, more finely than timestamps do.
+        match newest.into_iter().flatten().max() {
+            Some((_, session)) => self.session(session.parse()?).await.map(Some),
+            None => Ok(None),
         }
     }
 
@@ -57,8 +64,10 @@ impl Agent {
             for part in Lineage::of(view, &located.stream, view.position(&located.stream)?.version)?.0 {
                 let mut progress = Progress::default();
                 part.each(view, 1, |mut record| {
-                    if let Event::Reply { opaque, .. } = &mut record.event {
-                        *opaque = None;
+                    match &mut record.event {
+                        Event::Reply { opaque, .. } => *opaque = None,
+                        Event::Background { .. } | Event::Recalled { .. } => return,
+                        _ => {}
                     }
                     messages.extend(progress.apply_record(record));
                 })?;
@@ -109,11 +118,11 @@ impl Agent {
         self.runtime.journal.read(count).await
     }
 
-    pub(super) async fn describe_session(&self, id: SessionId) -> Result<SessionInfo> {
+    pub(crate) async fn describe_session(&self, id: SessionId) -> Result<SessionInfo> {
         self.find(Kind::Session, id, read_session).await
     }
 
-    pub(super) async fn describe_run(&self, id: RunId) -> Result<RunInfo> {
+    pub(crate) async fn describe_run(&self, id: RunId) -> Result<RunInfo> {
         let (activity, hash) = (self.runtime.activity.clone(), self.runtime.file_hash);
         self.find(Kind::Run, id, move |view, located, first| read_run(view, &activity, hash, &located, first)).await
     }
@@ -165,7 +174,7 @@ impl Agent {
 }
 
 fn read_session(view: &View<'_>, located: Located, first: Record) -> Result<SessionInfo> {
-    let (Some(id), Event::SessionCreated { title, fork }) = (first.id(Kind::Session), first.event) else {
+    let (Some(id), Event::SessionCreated { title, fork, made_for }) = (first.id(Kind::Session), first.event) else {
         return Err(misplaced());
     };
     let last = view.record(&located.stream, view.position(&located.stream)?.version)?;
@@ -181,11 +190,18 @@ fn read_session(view: &View<'_>, located: Located, first: Record) -> Result<Sess
         updated_at: last.timestamp,
         forked_from: fork.map(|fork| fork.session),
         last_run_id,
+        made_for,
     })
 }
 
 /// A run whose driver has died is shown as recovery will record it.
-fn read_run(view: &View<'_>, activity: &Activity, hash: FileHash, located: &Located, first: Record) -> Result<RunInfo> {
+pub(super) fn read_run(
+    view: &View<'_>,
+    activity: &Activity,
+    hash: FileHash,
+    located: &Located,
+    first: Record,
+) -> Result<RunInfo> {
     let (Some(id), Some(session), Event::RunStarted(start)) =
         (first.id(Kind::Run), first.id(Kind::Session), first.event)
     else {
@@ -242,6 +258,10 @@ pub(super) fn run_info(
         id,
         session_id,
         status: end.as_ref().map_or(RunStatus::Running, |end| RunStatus::after(end.error.as_ref())),
+        plan_id: start.remit.plan.filter(|_| end.as_ref().is_some_and(|end| end.error.is_none())),
+        goal_id: start.remit.goal,
+        job_id: start.remit.job,
+        parent_run_id: start.remit.parent,
         role: start.role.clone(),
         profile,
         model,

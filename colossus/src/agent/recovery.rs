@@ -89,10 +89,10 @@ pub(super) fn close(
     for call in progress.pending.clone().iter().take(reached.map_or(0, |last| last + 1)) {
         let result = match ledger.fate(&call.id) {
             Fate::NotStarted => not_started(call),
-            Fate::Done => result_for(
+            Fate::Done(proof) => result_for(
                 call,
                 ToolStatus::Completed,
-                "the run ended during this call, and the files show that it was carried out",
+                &format!("the run ended during this call, and {proof} that it was carried out"),
             ),
             Fate::Unknown => {
                 unknown.get_or_insert(call.name.clone());

@@ -111,8 +111,9 @@ impl Agent {
             catalog: gateway.catalog.wrapped(|tool| Arc::new(PlayedTool(tool, player.clone())))?,
             routes: [(SUMMARY_ROLE.into(), route.clone())].into(),
         };
-        let runtime = Runtime::new(Journal::open(scratch, None, false).await?, Arc::new(gateway), *limits, *file_hash);
-        Ok((Self { runtime: Arc::new(runtime), caller: self.caller.unmetered() }, route))
+        let runtime =
+            Runtime::new(Journal::open(scratch, None, false).await?, Arc::new(gateway), *limits, *file_hash, None);
+        Ok((Self::new(Arc::new(runtime), self.caller.unmetered().within(start.remit.clone())), route))
     }
 }
 
@@ -126,7 +127,12 @@ fn opening(recorded: &[Event]) -> Vec<Event> {
     recorded
         .iter()
         .skip(1)
-        .take_while(|event| matches!(event, Event::Instructions(_) | Event::Prompt { .. }))
+        .take_while(|event| {
+            matches!(
+                event,
+                Event::Instructions(_) | Event::Background { .. } | Event::Recalled { .. } | Event::Prompt { .. }
+            )
+        })
         .cloned()
         .collect()
 }

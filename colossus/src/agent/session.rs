@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::lineage::Lineage;
 use super::progress::Progress;
 use crate::context::{Meter, Window};
-use crate::contracts::{Event, Result, RunId, SessionId, Timestamp};
+use crate::contracts::{Event, MemoryId, Result, RunId, SessionId, Timestamp};
 use crate::gateway::Ledger;
 use crate::journal::{Kind, View, damaged};
 
@@ -17,9 +17,13 @@ pub(super) struct Session {
     pub inherited: u64,
     /// The arguments of pending calls that hold what looks like a secret, and so are not in the journal.
     pub unredacted: HashMap<String, String>,
+    /// What the model was last told of tasks and decisions, with its place.
+    pub background: Option<(u64, String)>,
+    /// The place at which it was told each memory.
+    pub recalled: HashMap<MemoryId, u64>,
 }
 
-pub(super) fn session_stream(id: SessionId) -> String {
+pub(crate) fn session_stream(id: SessionId) -> String {
     format!("session:{id}")
 }
 
@@ -62,6 +66,11 @@ impl Session {
         if unindexed { Err(damaged("a snapshot is missing from its index")) } else { Ok((session, ledger)) }
     }
 
+    /// Whether the message at this place is still sent, and not only summarised.
+    pub fn holds(&self, place: u64) -> bool {
+        self.window.snapshot.as_ref().is_none_or(|snapshot| place >= snapshot.keep_from)
+    }
+
     pub fn apply(&mut self, version: u64, run: Option<RunId>, at: Timestamp, event: Event) {
         let window = &mut self.window;
         match event {
@@ -70,6 +79,10 @@ impl Session {
             Event::ReasoningDropped => return window.drop_reasoning(),
             Event::ImagesDropped => return window.drop_images(),
             Event::Rerouted { .. } => (window.encoded, window.meter) = Default::default(),
+            Event::Background { ref text } => self.background = Some((self.inherited + version, text.clone())),
+            Event::Recalled { ref memories, .. } => {
+                self.recalled.extend(memories.iter().map(|id| (*id, self.inherited + version)))
+            }
             Event::Prompt { .. } => window.task = Some(self.inherited + version),
             Event::Reply { usage, sent, .. } if usage.input_tokens > 0 && !usage.estimated => {
                 window.meter = Meter::new(sent, usage.input_tokens);

@@ -42,6 +42,6 @@ impl Steering {
 }
 
 pub(super) fn not_running() -> Error {
-    Error::new(ErrorKind::InvalidInput, "the run is not being driven by this process, or has just ended")
+    Error::new(ErrorKind::InvalidInput, "the run is not being driven, or has just ended")
         .with_remedy("send the message as the session's next prompt")
 }

@@ -4,6 +4,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::Value;
 
+use super::Runtime;
+use super::children::Post;
 use super::driver::Driver;
 use super::output::Output;
 use super::released::{ReleasedText, record_in_batches};
@@ -72,24 +74,16 @@ impl Driver {
         }
     }
 
-    async fn check_budgets(&self) -> Result<()> {
-        let own = self.budget.check("the run", self.frame.ledger().spent);
-        own.map_err(|spent| spent.with_remedy("resume the run, or raise its budget"))?;
-        let mut budgets = self.frame.caller.budgets.clone();
-        budgets.retain(|(_, budget)| budget.limits_spending());
-        if budgets.is_empty() {
-            return Ok(());
+    async fn check_budgets(&mut self) -> Result<()> {
+        let post = Post::of(&self.frame);
+        if self.budget.check("the run", post.spent(&self.frame)).is_err() {
+            // They give back what they do not use of their shares.
+            self.wait_for_children().await?;
         }
-        // The totals count only what is committed.
-        self.frame.barrier().await?;
-        let over = self.runtime.journal.read(move |view| {
-            budgets.iter().try_for_each(|(id, budget)| {
-                budget
-                    .check(id, view.spent(id)?)
-                    .map_err(|spent| spent.with_remedy("raise the caller's budget, then resume the run"))
-            })
-        });
-        over.await
+        self.budget
+            .check("the run", post.spent(&self.frame))
+            .map_err(|spent| spent.with_remedy("resume the run, or raise its budget"))?;
+        self.runtime.check_caller_budgets(&self.frame).await
     }
 
     /// Returns whether it made the request smaller.
@@ -103,9 +97,15 @@ impl Driver {
         if let Some(cut) = fit.cut {
             self.announce().await?;
             self.session.compact(&self.frame, cut, &settings).await?;
+            self.lacks_background = true;
         }
         if fit.share.is_some() {
             self.record(Event::ObservationsShrunk { before: 0, share: fit.share });
+        }
+        if let Some(id) = self.frame.session.filter(|_| std::mem::take(&mut self.lacks_background))
+            && let Some(background) = self.runtime.background(id, &self.session, &self.route).await?
+        {
+            self.record(background);
         }
         Ok(changes)
     }
@@ -115,7 +115,7 @@ impl Driver {
             let (mut tools, schema) =
                 offer(&self.frame, &self.route, &self.run().start.tools, &self.found, self.output.as_ref());
             tools.extend(schema.and(self.output.as_ref()).map(|output| &output.tool));
-            fixed_weight(&self.session.progress.instructions.text, &tools)
+            fixed_weight(&self.run().start.remit.instruct(&self.session.progress.instructions.text), &tools)
         };
         *self.fixed_weight.insert(self.fixed_weight.unwrap_or_else(measure))
     }
@@ -126,10 +126,11 @@ impl Driver {
         let (frame, start) = (frame.clone(), &session.progress.run.as_ref().expect("a driver has a run").start);
         let (tools, output_schema) = offer(&frame, route, &start.tools, found, output.as_ref());
         let estimate = session.window.meter.tokens(sent);
+        let instructions = start.remit.instruct(&session.progress.instructions.text);
         let request = ModelRequest {
             model: &route.model,
             origin: &route.origin,
-            instructions: &session.progress.instructions.text,
+            instructions: &instructions,
             tools: &tools,
             messages: &session.window.messages,
             output_schema,
@@ -191,6 +192,26 @@ impl Driver {
             }
         }
         calls
+    }
+}
+
+impl Runtime {
+    pub(crate) async fn check_caller_budgets(&self, frame: &Frame) -> Result<()> {
+        let mut budgets = frame.caller.budgets.clone();
+        budgets.retain(|(_, budget)| budget.limits_spending());
+        if budgets.is_empty() {
+            return Ok(());
+        }
+        // The totals count only what is committed.
+        frame.barrier().await?;
+        let over = self.journal.read(move |view| {
+            budgets.iter().try_for_each(|(id, budget)| {
+                budget
+                    .check(id, view.spent(id)?)
+                    .map_err(|spent| spent.with_remedy("raise the caller's budget, then resume the run"))
+            })
+        });
+        over.await
     }
 }
 

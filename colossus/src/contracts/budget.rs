@@ -136,6 +136,19 @@ impl Budget {
         Self { deadline: Some(deadline), ..self }
     }
 
+    /// One of so many equal parts of what is left.
+    pub(crate) fn share(&self, spent: Spent, parts: u64) -> Self {
+        Self {
+            tokens: self.tokens.map(|most| most.saturating_sub(spent.tokens) / parts),
+            cost_usd: self.cost_usd.map(|most| (most - spent.cost_usd).max(0.0) / parts as f64),
+            deadline: self.deadline,
+        }
+    }
+
+    pub(crate) fn all_spent(&self) -> Spent {
+        Spent { tokens: self.tokens.unwrap_or(0), cost_usd: self.cost_usd.unwrap_or(0.0) }
+    }
+
     pub(crate) fn limits_cost(&self) -> bool {
         self.cost_usd.is_some()
     }

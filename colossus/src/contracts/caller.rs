@@ -1,7 +1,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Budget, Error, ErrorKind, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Budget, Error, ErrorKind, Remit, Result};
 use crate::domain::named;
 
 named! {
@@ -9,11 +11,11 @@ named! {
     pub enum Scope {
         /// Start and resume runs, create sessions, and call tools directly.
         RunsExecute = "runs:execute",
-        /// List and read its own sessions, runs and approvals.
+        /// List and read its own sessions, runs, approvals and other records.
         RunsRead = "runs:read",
         /// Cancel its own runs, settle their effects, and erase its sessions.
         RunsControl = "runs:control",
-        /// Answer the deferred approvals of its own runs.
+        /// Answer the deferred approvals of its own runs, and approve its plans.
         ApprovalsRespond = "approvals:respond",
         /// Read the evidence of every caller, and look after the store. Only the handle that opened the workspace can have it.
         AuditRead = "audit:read",
@@ -31,6 +33,8 @@ pub struct Caller {
     tools: Limit<String>,
     /// Each with the id of the caller, this one or a parent, whose spending it limits.
     pub(crate) budgets: Vec<(Arc<str>, Budget)>,
+    /// Of the run that acts in its name.
+    pub(crate) remit: Arc<Remit>,
 }
 
 impl Caller {
@@ -52,7 +56,14 @@ impl Caller {
     fn named(kind: &str, id: &str) -> Self {
         // A slash joins a narrower caller to its parent, so no name may bring its own.
         let id = format!("{kind}:{}", id.replace('%', "%25").replace('/', "%2F")).into();
-        Self { id, scopes: Limit(None), roles: Limit(None), tools: Limit(None), budgets: Vec::new() }
+        Self {
+            id,
+            scopes: Limit(None),
+            roles: Limit(None),
+            tools: Limit(None),
+            budgets: Vec::new(),
+            remit: Arc::default(),
+        }
     }
 
     /// Keeps only these scopes.
@@ -96,6 +107,42 @@ impl Caller {
             scopes: self.scopes.and(&child.scopes),
             roles: self.roles.and(&child.roles),
             tools: self.tools.and(&child.tools),
+            remit: self.remit.clone(),
+        }
+    }
+
+    /// The same caller, for one run.
+    pub(crate) fn within(&self, remit: Remit) -> Self {
+        let ceiling = remit.tools.as_ref().map_or(Limit(None), |tools| tools.iter().cloned().collect());
+        Self { tools: self.tools.and(&ceiling), remit: Arc::new(remit), ..self.clone() }
+    }
+
+    pub(crate) fn grant(&self) -> Grant {
+        let Self { id, scopes, roles, tools, budgets, .. } = self.clone();
+        Grant { id, scopes, roles, tools, budgets }
+    }
+
+    /// Whether `actor` is this caller, or one within it.
+    pub(crate) fn covers(&self, actor: &str) -> bool {
+        actor.strip_prefix(&*self.id).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
+    /// The caller that left this grant with some work, with no more than this one has now.
+    pub(crate) fn acting_for(&self, grant: &Grant) -> Self {
+        Self {
+            id: grant.id.clone(),
+            scopes: self.scopes.and(&grant.scopes),
+            roles: self.roles.and(&grant.roles),
+            tools: self.tools.and(&grant.tools),
+            // Whoever is here now says what it may spend itself.
+            budgets: grant
+                .budgets
+                .iter()
+                .filter(|(id, _)| id.len() > self.id.len())
+                .chain(&self.budgets)
+                .cloned()
+                .collect(),
+            remit: Arc::default(),
         }
     }
 
@@ -127,9 +174,19 @@ impl Caller {
     }
 }
 
+/// A caller, as it is stored with work that another process may do.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Grant {
+    id: Arc<str>,
+    scopes: Limit<Scope>,
+    roles: Limit<String>,
+    tools: Limit<String>,
+    budgets: Vec<(Arc<str>, Budget)>,
+}
+
 /// `None` sets no limit.
-#[derive(Clone, Debug)]
-struct Limit<T>(Option<Arc<BTreeSet<T>>>);
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Limit<T: Ord>(Option<Arc<BTreeSet<T>>>);
 
 impl<T: Ord + Clone> Limit<T> {
     fn has<Q: Ord + ?Sized>(&self, item: &Q) -> bool

@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Approval, ApprovalId, Attachment, Budget, Compaction, EffectId, Error, FileChange, Opaque, SessionId,
-    ToolCall, ToolResult, Usage,
+    Answer, Approval, ApprovalId, Attachment, Budget, Compaction, EffectId, Error, FileChange, JobId, MemoryId, Opaque,
+    Remit, SessionId, ToolCall, ToolResult, Usage,
 };
 use crate::domain::{ActionClass, Verdict, named};
 
@@ -18,6 +18,8 @@ pub enum Event {
         title: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         fork: Option<Fork>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        made_for: Option<String>,
     },
     /// The commit that stores this removes the payloads of the stream's earlier records.
     SessionErased,
@@ -44,6 +46,32 @@ pub enum Event {
     /// Tells the model what a person did between turns. It waits for results likewise.
     Noted {
         text: String,
+    },
+    /// Tells the model the session's open tasks and active decisions.
+    Background {
+        text: String,
+    },
+    /// Tells it memories that bear on the next prompt.
+    Recalled {
+        memories: Vec<MemoryId>,
+        text: String,
+    },
+    /// The model has the results of these child agents: in a tool result, or else in `text`.
+    Reported {
+        jobs: Vec<JobId>,
+        text: Option<String>,
+    },
+    /// One step in the life of a record of work. Its fields are those that differ from the record's first event.
+    Revised {
+        event_type: String,
+        fields: serde_json::Map<String, serde_json::Value>,
+        #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
+        terms: serde_json::Value,
+    },
+    /// The same commit holds an open effect's changes to these records, each named by its stream.
+    RecordsChanged {
+        id: EffectId,
+        records: Vec<String>,
     },
     /// The next piece of a slow reply. The `Reply` that follows holds only the rest.
     ReplyText {
@@ -154,6 +182,8 @@ pub struct RunStart {
     /// The JSON Schema that the answer must fit, as text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<String>,
+    #[serde(default, skip_serializing_if = "Remit::is_free")]
+    pub remit: Remit,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -199,6 +229,9 @@ pub struct Intent {
     /// Its run goes on even if its tool cannot tell its outcome.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expendable: bool,
+    /// It happens only by a `RecordsChanged`, so its outcome is never unknown.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub atomic: bool,
     /// The idempotency key, unless it is safe to repeat.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
@@ -240,6 +273,11 @@ impl Event {
             Self::SessionCreated { .. } => "session.created",
             Self::SessionErased => "session.erased",
             Self::Noted { .. } => "message.note",
+            Self::Background { .. } => "context.background",
+            Self::Recalled { .. } => "context.recalled",
+            Self::Reported { .. } => "message.children",
+            Self::Revised { event_type, .. } => event_type,
+            Self::RecordsChanged { .. } => "effect.records",
             Self::FilesChanging { .. } => "effect.files",
             Self::EffectSettled { .. } => "effect.settled",
             Self::Checkpoint => "audit.checkpoint",
@@ -275,7 +313,7 @@ impl Event {
     pub fn context(&self) -> Vec<(&'static str, String)> {
         match self {
             Self::EffectDenied { attempt, .. } => vec![("action", attempt.action.clone())],
-            Self::FilesChanging { id, .. } => vec![("effect_id", id.to_string())],
+            Self::FilesChanging { id, .. } | Self::RecordsChanged { id, .. } => vec![("effect_id", id.to_string())],
             Self::EffectStarted(Intent { id, attempt: Attempt { action, .. }, .. })
             | Self::EffectSettled { id, action, .. }
             | Self::EffectEnded { id, action, .. } => {

@@ -52,6 +52,22 @@ ids! {
     EffectId = "an effect",
     /// Names one compaction of a session.
     SnapshotId = "a snapshot",
+    /// Names a task of a session.
+    TaskId = "a task",
+    /// Names a decision of a session.
+    DecisionId = "a decision",
+    /// Names a plan.
+    PlanId = "a plan",
+    /// Names a goal.
+    GoalId = "a goal",
+    /// Names the job of one child agent.
+    JobId = "a job",
+    /// Names a memory.
+    MemoryId = "a memory",
+    /// Names one piece of research.
+    ResearchId = "a research",
+    /// Names a source that research stored.
+    SourceId = "a source",
 }
 
 /// An instant, to the millisecond. It prints and serializes as RFC 3339 in UTC.
@@ -88,5 +104,11 @@ impl fmt::Display for Timestamp {
 impl Serialize for Timestamp {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map(Self).map_err(serde::de::Error::custom)
     }
 }

@@ -13,13 +13,19 @@ mod fields;
 mod hash;
 mod history;
 mod id;
+mod job;
 mod message;
+mod notes;
+mod plan;
+mod remit;
+mod research;
 mod run;
 mod tool;
+mod work;
 
 pub use attachment::Attachment;
 pub use budget::{Budget, Prices, Spent, Usage};
-pub use caller::{Caller, Scope};
+pub use caller::{Caller, Grant, Scope};
 pub use change::{Earlier, FileChange};
 pub use context::{Compaction, ContextStatus, SnapshotInfo, SnapshotMethod};
 pub use effect::{Answer, Approval, Decision, EffectRequest, Obligations};
@@ -31,10 +37,19 @@ pub use evidence::{AnchorState, AnchorStatus, AuditRecord, ExportStatus, Verific
 pub(crate) use fields::clip_fields;
 pub use hash::{canonical_json, sha256_hex};
 pub use history::{Difference, Divergence, NotUndone, Replay, Simulation, Step, Undone, UnknownEffect};
-pub use id::{ApprovalId, EffectId, RunId, SessionId, SnapshotId, Timestamp};
+pub use id::{
+    ApprovalId, DecisionId, EffectId, GoalId, JobId, MemoryId, PlanId, ResearchId, RunId, SessionId, SnapshotId,
+    SourceId, TaskId, Timestamp,
+};
+pub use job::{JobInfo, JobStatus, JobTerms};
 pub use message::{Message, Opaque, ToolCall, ToolResult, ToolStatus};
+pub use notes::{DecisionInfo, Lasting, MemoryInfo, MemoryScope, Standing, TaskInfo, TaskStatus};
+pub use plan::{GoalCheck, GoalInfo, GoalStatus, PlanInfo, PlanStatus};
+pub use remit::{DELEGATE_TOOL, GOAL_TOOL, Remit};
+pub use research::{ClaimInfo, Depth, ResearchInfo, ResearchStatus, SourceInfo, SourceKind};
 pub use run::{RunEvent, RunInfo, RunStatus, SessionInfo};
 pub use tool::{FoundTool, ToolSpec, provider_name};
+pub use work::{FEED_KEY, Probe, QUEUE, Work, check_text};
 
 use crate::domain::{AccessProfile, ActionClass, ApprovalMode, Verdict};
 
@@ -66,5 +81,15 @@ serde_by_name!(
     RunStatus,
     SnapshotMethod,
     ToolStatus,
-    Verdict
+    Verdict,
+    Scope,
+    JobStatus,
+    MemoryScope,
+    Standing,
+    TaskStatus,
+    GoalStatus,
+    PlanStatus,
+    Depth,
+    ResearchStatus,
+    SourceKind
 );

@@ -1,7 +1,8 @@
 use serde::Serialize;
 
 use super::{
-    Approval, EffectId, Error, ErrorKind, RunId, SessionId, SnapshotInfo, Timestamp, ToolCall, ToolResult, Usage,
+    Approval, EffectId, Error, ErrorKind, GoalId, JobId, JobInfo, PlanId, RunId, SessionId, SnapshotInfo, Timestamp,
+    ToolCall, ToolResult, Usage,
 };
 use crate::domain::named;
 
@@ -63,6 +64,14 @@ pub struct RunInfo {
     pub elapsed_seconds: f64,
     /// Those of its effects whose outcome was unknown when they ended.
     pub unknown_effects: Vec<EffectId>,
+    /// The draft that it left, in Plan Mode.
+    pub plan_id: Option<PlanId>,
+    /// The goal of which it is an iteration.
+    pub goal_id: Option<GoalId>,
+    /// The job that it does, as a child agent.
+    pub job_id: Option<JobId>,
+    /// The run that delegated that job.
+    pub parent_run_id: Option<RunId>,
     /// Why it is not completed, unless it is still running.
     pub error: Option<Error>,
 }
@@ -71,6 +80,10 @@ impl RunInfo {
     /// The model's answer.
     pub fn text(&self) -> &str {
         &self.output
+    }
+
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.kind() == ErrorKind::Interrupted)
     }
 }
 
@@ -88,6 +101,8 @@ pub struct SessionInfo {
     pub updated_at: Timestamp,
     /// The session that it is a fork of.
     pub forked_from: Option<SessionId>,
+    /// What it was made for, such as `job:ID`, unless it is a person's conversation.
+    pub made_for: Option<String>,
     /// Its latest run.
     pub last_run_id: Option<RunId>,
 }
@@ -130,6 +145,8 @@ pub enum RunEvent {
     Steered(String),
     /// Something that the runtime did by itself and a person should know, such as an automatic approval.
     Notice(String),
+    /// A child agent's job has been queued, has started or has stopped. It is in the journal.
+    Child(Box<JobInfo>),
     /// The last event of every run.
     Finished(Box<RunInfo>),
 }

@@ -55,6 +55,19 @@ pub fn fair_share(mut sizes: Vec<usize>, mut room: usize) -> Option<usize> {
     })
 }
 
+/// The words of a query that are worth searching for, in lower case and without a plural `s`.
+pub fn keywords(query: &str) -> Vec<String> {
+    const COMMON: &str = "about and are can did does for from has have how into its that the their this was were what when where which who why with";
+    let mut found = Vec::new();
+    for word in query.to_lowercase().split(|c: char| !c.is_alphanumeric() && c != '_') {
+        let stem = word.strip_suffix('s').filter(|stem| stem.len() > 3).unwrap_or(word).to_owned();
+        if word.len() > 2 && !COMMON.split(' ').any(|common| common == word) && !found.contains(&stem) {
+            found.push(stem);
+        }
+    }
+    found
+}
+
 #[test]
 fn clipping_keeps_both_ends_and_whole_characters() {
     let text = format!("start{}ERROR", "é語".repeat(1000));

@@ -115,8 +115,10 @@ impl Catalog {
 
 impl Entry {
     pub fn hidden(&self, access: &Access, caller: &Caller) -> Option<&str> {
+        let spec = self.adapter.spec();
         self.withheld(access)
-            .or((!caller.has_tool(&self.adapter.spec().name)).then_some("the caller was not granted it"))
+            .or(caller.remit.hides(spec))
+            .or((!caller.has_tool(&spec.name)).then_some("the caller was not granted it"))
     }
 
     pub fn withheld(&self, access: &Access) -> Option<&str> {

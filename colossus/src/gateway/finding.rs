@@ -19,6 +19,12 @@ impl Call {
         gateway.catalog.find(tool).is_some_and(|entry| entry.hidden(&gateway.access, self.caller()).is_none())
     }
 
+    /// Whether `twin` exists, and the caller and the access rules would let `tool`, which it stands in for, be used.
+    pub fn may_stand_in(&self, tool: &str, twin: &str) -> bool {
+        let gateway = &self.frame.gateway;
+        gateway.catalog.find(twin).is_some() && self.caller().has_tool(tool) && gateway.access.hides(tool).is_none()
+    }
+
     /// Offers these from the next turn on. That grants nothing: each call is decided as its target's.
     pub fn offer(&self, mut tools: Vec<FoundTool>) {
         for tool in &mut tools {

@@ -3,7 +3,6 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
-
 use tracing::Instrument;
 
 use super::{Consent, Effect, Gateway, Ledger, Operation, Redactor, spans};
@@ -12,7 +11,7 @@ use crate::contracts::{
     canonical_json, sha256_hex,
 };
 use crate::domain::{ActionClass, Verdict, lock};
-use crate::journal::StreamWriter;
+use crate::journal::{Rider, StreamWriter};
 
 /// Receives a run's events. It never holds the run up.
 pub type Watcher = mpsc::UnboundedSender<RunEvent>;
@@ -28,7 +27,9 @@ pub struct Frame {
     pub(crate) cancel: CancellationToken,
     pub(crate) watcher: Option<Watcher>,
     /// An approver gets one question at a time, and an answer goes to one effect.
-    pub(crate) asking: tokio::sync::Mutex<()>,
+    pub(crate) asking: Arc<tokio::sync::Mutex<()>>,
+    /// What the agent keeps for the run, for its own tools. The gateway does not know its type.
+    pub(crate) post: Arc<dyn std::any::Any + Send + Sync>,
     /// The action of a change whose ending is not durable yet.
     pub(crate) unsettled: Mutex<Option<String>>,
 }
@@ -164,6 +165,15 @@ impl Call {
         self.frame.barrier().await.map(|()| turn)
     }
 
+    /// Makes changes to records durable, together with the fact that this effect made them.
+    pub(crate) async fn commit(&self, riders: Vec<Rider>) -> Result<()> {
+        let id = self.effect.as_ref().ok_or_else(super::cancelled)?.0;
+        let changed = Event::RecordsChanged { id, records: riders.iter().map(|rider| rider.stream().into()).collect() };
+        self.frame.stream.barrier_with(&changed, riders).await?;
+        self.frame.ledger().apply(&changed);
+        Ok(())
+    }
+
     /// Uses another tool from within this one, as an effect of its own.
     pub async fn nested(&self, tool: &str, arguments: &str) -> Result<String> {
         self.dispatch(Asker::Tool, tool, arguments).await
@@ -177,7 +187,8 @@ impl Call {
         }
     }
 
-    pub(crate) async fn by_host(&self, tool: &str, arguments: &str) -> Result<String> {
+    /// Uses a tool that is on offer, outside any run.
+    pub async fn by_host(&self, tool: &str, arguments: &str) -> Result<String> {
         self.dispatch(Asker::Host, tool, arguments).await
     }
 
@@ -220,7 +231,7 @@ impl Call {
         mut request: EffectRequest,
         operation: Operation,
     ) -> Result<String> {
-        let Operation { resources, preview, changes, warm_up, reviewable, expendable, body } = operation;
+        let Operation { resources, preview, changes, warm_up, reviewable, expendable, atomic, body } = operation;
         request.resources = resources;
         self.redactor().redact_json(&mut request.arguments);
         request.resources.iter_mut().for_each(|text| *text = self.redactor().redact_owned(std::mem::take(text)));
@@ -234,6 +245,7 @@ impl Call {
             warm_up: warm_up.map(|begin| (begin, running.clone())),
             recorded_arguments: (asker != Asker::Model).then(|| request.arguments.to_string()),
             expendable,
+            atomic,
             consent: if matches!(asker, Asker::Model | Asker::ModelByAlias) {
                 Consent::Any { reviewable }
             } else {

@@ -1,8 +1,9 @@
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use crate::contracts::{
-    Answer, Approval, ApprovalId, EffectId, Ending, Event, FileChange, FoundTool, Intent, Spent, Usage,
+    Answer, Approval, ApprovalId, DELEGATE_TOOL, EffectId, Ending, Event, FileChange, FoundTool, Intent, JobId, Spent,
+    Usage,
 };
 use crate::ports::FileHash;
 
@@ -15,8 +16,12 @@ pub struct Ledger {
     open: BTreeMap<EffectId, OpenEffect>,
     /// How many unrepeatable effects may have begun under each unanswered tool call.
     touched: HashMap<String, usize>,
-    /// Unanswered calls that were themselves a change to files, which is known to have been made.
-    done: HashSet<String>,
+    /// Unanswered calls that were themselves a change which is known to have been made, with what shows that.
+    done: HashMap<String, String>,
+    /// The jobs that the run has delegated, each with whether its model has the result.
+    pub(crate) children: BTreeMap<JobId, bool>,
+    /// How many more the last reply asks for.
+    pub(crate) delegations: u64,
     deferred: Vec<Approval>,
     /// Answers that no effect has used yet, with the hash that each is for.
     unused: Vec<(String, ApprovalId, Answer)>,
@@ -44,7 +49,8 @@ struct OpenEffect {
     expendable: bool,
     key: Option<String>,
     files: Option<Vec<FileState>>,
-    /// Its ending, as the files tell it.
+    records: Vec<String>,
+    /// Its ending, as the files or the records tell it.
     found: Option<Ending>,
 }
 
@@ -59,7 +65,7 @@ pub(super) fn file_states(files: &[FileChange]) -> Vec<FileState> {
 #[derive(PartialEq)]
 pub(crate) enum Fate {
     NotStarted,
-    Done,
+    Done(String),
     Unknown,
 }
 
@@ -67,14 +73,24 @@ impl Ledger {
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::RunStarted(_) => {
-                (self.unused, self.unknown, self.unknown_effects, self.changed, self.usage, self.spent) =
-                    Default::default();
+                (
+                    self.unused,
+                    self.unknown,
+                    self.unknown_effects,
+                    self.changed,
+                    self.usage,
+                    self.spent,
+                    self.children,
+                ) = Default::default();
             }
             // A run that is continued after its end has its budget afresh.
             Event::RunStopped(end) if !end.is_parked() => (self.spent, self.unknown) = Default::default(),
             Event::Reply { usage, .. } | Event::Consulted { usage, .. } => {
                 self.usage += *usage;
                 self.spent += usage.spent();
+                if let Event::Reply { calls, .. } = event {
+                    self.delegations = calls.iter().filter(|call| call.name == DELEGATE_TOOL).count() as u64;
+                }
             }
             Event::EffectStarted(intent) => self.begin(intent),
             Event::ToolsFound(new) => {
@@ -85,6 +101,14 @@ impl Ledger {
             Event::FilesChanging { id, files } => {
                 self.open.entry(*id).and_modify(|effect| effect.files = Some(file_states(files)));
             }
+            Event::RecordsChanged { id, records } => {
+                let jobs = records.iter().filter_map(|stream| stream.strip_prefix("job:")?.parse::<JobId>().ok());
+                self.children.extend(jobs.map(|job| (job, false)));
+                self.open
+                    .entry(*id)
+                    .and_modify(|effect| (effect.records, effect.found) = (records.clone(), Some(Ending::Completed)));
+            }
+            Event::Reported { jobs, .. } => self.children.extend(jobs.iter().map(|job| (*job, true))),
             Event::EffectDenied { approval, .. } => self.unused.retain(|(_, id, _)| Some(*id) != *approval),
             Event::EffectEnded { id, ending, .. } => self.end(*id, *ending),
             Event::EffectSettled { id, happened, .. } => {
@@ -94,6 +118,7 @@ impl Ledger {
             Event::ToolResult(result) => {
                 self.touched.remove(&result.call_id);
                 self.done.remove(&result.call_id);
+                self.delegations = self.delegations.saturating_sub(u64::from(result.name == DELEGATE_TOOL));
             }
             Event::ApprovalDeferred(approval) => self.deferred.push((**approval).clone()),
             Event::ApprovalAnswered { id, request_hash, answer, .. } => {
@@ -107,7 +132,7 @@ impl Ledger {
         }
     }
 
-    fn begin(&mut self, Intent { id, attempt, approval, expendable, key }: &Intent) {
+    fn begin(&mut self, Intent { id, attempt, approval, expendable, atomic, key }: &Intent) {
         let (repeatable, call_id) = (attempt.class.is_repeatable(), attempt.call_id.clone());
         if let Some(call) = call_id.clone().filter(|_| !repeatable) {
             *self.touched.entry(call).or_default() += 1;
@@ -115,13 +140,23 @@ impl Ledger {
         let (action, nested, key) = (attempt.action.clone(), attempt.nested, key.clone());
         self.open.insert(
             *id,
-            OpenEffect { action, repeatable, call_id, nested, expendable: *expendable, key, files: None, found: None },
+            OpenEffect {
+                action,
+                repeatable,
+                call_id,
+                nested,
+                expendable: *expendable,
+                key,
+                files: None,
+                records: Vec::new(),
+                found: atomic.then_some(Ending::Interrupted),
+            },
         );
         self.unused.retain(|(_, id, _)| Some(*id) != *approval);
     }
 
     fn end(&mut self, id: EffectId, ending: Ending) {
-        let Some(OpenEffect { action, repeatable, call_id, nested, expendable, key, files, .. }) =
+        let Some(OpenEffect { action, repeatable, call_id, nested, expendable, key, files, records, .. }) =
             self.open.remove(&id)
         else {
             return;
@@ -137,7 +172,11 @@ impl Ledger {
             }
             Ending::Completed => {
                 self.doubtful_keys.retain(|(_, doubtful)| Some(doubtful) != key.as_ref());
-                self.done.extend(call_id.filter(|_| files.is_some() && !nested));
+                let proof = files
+                    .as_ref()
+                    .map(|_| "the files show".into())
+                    .or((!records.is_empty()).then(|| format!("{} shows", records.join(" and "))));
+                self.done.extend(call_id.filter(|_| !nested).zip(proof));
                 self.changed.extend(files.into_iter().flatten().map(|(path, _, after)| (path, after)));
             }
             _ => {}
@@ -169,9 +208,9 @@ impl Ledger {
     }
 
     pub(crate) fn fate(&self, call_id: &str) -> Fate {
-        match self.touched.get(call_id) {
-            _ if self.done.contains(call_id) => Fate::Done,
-            Some(1..) => Fate::Unknown,
+        match (self.done.get(call_id), self.touched.get(call_id)) {
+            (Some(proof), _) => Fate::Done(proof.clone()),
+            (_, Some(1..)) => Fate::Unknown,
             _ => Fate::NotStarted,
         }
     }

@@ -114,6 +114,7 @@ impl Frame {
             changes: None,
             warm_up: None,
             expendable: false,
+            atomic: false,
             request,
             recorded_arguments,
             preview: None,

@@ -29,6 +29,7 @@ pub(crate) struct Effect {
     pub preview: Option<Preview>,
     pub consent: Consent,
     pub expendable: bool,
+    pub atomic: bool,
     pub cancel: CancellationToken,
 }
 
@@ -94,7 +95,7 @@ impl Frame {
         }
         effect.warm_up.take().into_iter().for_each(|(begin, call)| begin(call));
         // A read's records ride the barrier that precedes the model call that would see its result.
-        if !matches!(request.class, ActionClass::None | ActionClass::Read) {
+        if !matches!(request.class, ActionClass::None | ActionClass::Read) && !effect.atomic {
             self.barrier().await?;
         }
         let running = guarded(async { adapter(Permit::mint(plan)).await });
@@ -114,7 +115,7 @@ impl Frame {
             ending,
             error: released.as_ref().err().cloned(),
         });
-        if !request.class.is_repeatable() {
+        if !request.class.is_repeatable() && !effect.atomic {
             *crate::domain::lock(&self.unsettled) = Some(request.action.clone());
         }
         released
@@ -122,7 +123,10 @@ impl Frame {
 
     /// Decides, obtains an approval if one is needed, and records the intent.
     async fn authorise(&self, effect: &mut Effect) -> Result<Obligations> {
-        let mut decision = self.gateway.decide(&effect.request).await;
+        let mut decision = match self.caller.remit.forbids(effect.request.class) {
+            Some(why) => Decision::deny(why),
+            None => self.gateway.decide(&effect.request).await,
+        };
         let obligations = std::mem::take(&mut decision.obligations);
         if effect.request.action == super::MODEL_ACTION && rewrites(&obligations) {
             decision = Decision::deny(UNMET);
@@ -144,6 +148,7 @@ impl Frame {
             attempt,
             approval,
             expendable: effect.expendable,
+            atomic: effect.atomic,
             key: effect.key.take(),
         }));
         Ok(obligations)
@@ -159,7 +164,8 @@ impl Frame {
         let (redactor, mut arguments) = (&self.gateway.redactor, request.arguments.clone());
         redactor.redact_json(&mut arguments);
         let attempt = request.attempt(request.tool.as_ref().map(|_| arguments.to_string()));
-        let is_granted = request.nested || request.tool.as_ref().is_none_or(|tool| self.caller.has_tool(tool));
+        let is_granted = self.caller.remit.forbids(request.class).is_none()
+            && (request.nested || request.tool.as_ref().is_none_or(|tool| self.caller.has_tool(tool)));
         let reason = redactor.redact_owned(reason);
         self.record(&Event::EffectDenied {
             attempt,
@@ -179,7 +185,8 @@ impl Frame {
             Ok(output) => output.text().into_owned(),
             Err(error)
                 if error.kind() == ErrorKind::Tool
-                    || (request.tool.is_some() && error.kind() != ErrorKind::Cancelled) =>
+                    || (request.tool.is_some()
+                        && !matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Waiting)) =>
             {
                 error.to_string()
             }

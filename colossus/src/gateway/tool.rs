@@ -29,6 +29,7 @@ pub struct Operation {
     pub(super) warm_up: Option<WarmUp>,
     pub(super) reviewable: bool,
     pub(crate) expendable: bool,
+    pub(super) atomic: bool,
     pub(super) body: Body,
 }
 
@@ -46,6 +47,7 @@ impl Operation {
             warm_up: None,
             reviewable: false,
             expendable: false,
+            atomic: false,
             body,
         }
     }
@@ -72,6 +74,11 @@ impl Operation {
     /// If it ends with an unknown outcome, the model and the host are told, and the run goes on.
     pub fn expendable(self) -> Self {
         Self { expendable: true, ..self }
+    }
+
+    /// For an effect that only changes records in the run's own journal, which it does in one commit with its intent.
+    pub fn atomic(self) -> Self {
+        Self { atomic: true, ..self }
     }
 
     /// Slow set-up that does nothing in the world. It begins once the call is allowed, while its intent is made durable.

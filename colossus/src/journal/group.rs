@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::keys::{self, Head, Kind, Lease, Located};
+use super::keys::{self, Head, Lease};
+use super::listing::{Listing, Located};
 use super::segment::{Body, Segment, Stored};
-use super::{Keys, damaged};
+use super::{Keys, Rider, damaged};
 use crate::contracts::{COST_KEY, Error, ErrorKind, Event, Result, Spent, TOKENS_KEY};
 use crate::ports::{Snapshot, Write};
 
@@ -15,6 +16,8 @@ pub(super) struct Batch {
     pub segment: Segment,
     pub expected_lease: Option<Lease>,
     pub lease: Option<Lease>,
+    /// Changes to records, which are committed with it or else fail it.
+    pub riders: Vec<Rider>,
 }
 
 pub(super) struct Group<'a> {
@@ -31,27 +34,41 @@ impl<'a> Group<'a> {
     }
 
     /// The outer error fails the whole group; the inner one only this batch.
-    pub fn add(&mut self, Batch { segment, expected_lease, lease }: Batch) -> Result<Result<()>> {
-        let stream = segment.stream.clone();
-        let found = match self.streams.get(&stream) {
-            Some(&state) => state,
-            None => (keys::read_version(self.stored, &stream)?, keys::read(self.stored, &keys::lease(&stream))?),
-        };
-        if found != (segment.first_version - 1, expected_lease) {
+    pub fn add(&mut self, Batch { segment, expected_lease, lease, riders }: Batch) -> Result<Result<()>> {
+        let stream = &segment.stream;
+        if self.state(stream)? != (segment.first_version - 1, expected_lease) {
             return Ok(Err(Error::new(ErrorKind::Busy, format!("someone else is writing to {stream}"))
                 .with_remedy("wait for the other run to end, or use another session")));
         }
+        for Rider(rider) in &riders {
+            if self.state(&rider.stream)? != (rider.first_version - 1, None) {
+                return Ok(Err(Error::new(
+                    ErrorKind::Conflict,
+                    format!("someone else has just changed {}", rider.stream),
+                )
+                .with_remedy("look at it again")));
+            }
+        }
         if lease != expected_lease {
-            self.writes.insert(keys::lease(&stream), lease.as_ref().map(keys::encode).transpose()?);
+            self.writes.insert(keys::lease(stream), lease.as_ref().map(keys::encode).transpose()?);
         }
+        self.extend(segment, lease)?;
+        riders.into_iter().try_for_each(|Rider(rider)| self.extend(rider, None)).map(Ok)
+    }
+
+    fn state(&self, stream: &str) -> Result<(u64, Option<Lease>)> {
+        match self.streams.get(stream) {
+            Some(&state) => Ok(state),
+            None => Ok((keys::read_version(self.stored, stream)?, keys::read(self.stored, &keys::lease(stream))?)),
+        }
+    }
+
+    fn extend(&mut self, segment: Segment, lease: Option<Lease>) -> Result<()> {
         if segment.records.iter().any(|record| record.event_type == "session.erased") {
-            self.erase(&stream)?;
+            self.erase(&segment.stream)?;
         }
-        self.streams.insert(stream, (segment.last_version(), lease));
-        if !segment.records.is_empty() {
-            self.append(segment)?;
-        }
-        Ok(Ok(()))
+        self.streams.insert(segment.stream.clone(), (segment.last_version(), lease));
+        if segment.records.is_empty() { Ok(()) } else { self.append(segment) }
     }
 
     /// Puts the head's signature into the evidence, where an export carries it.
@@ -97,16 +114,15 @@ impl<'a> Group<'a> {
 
     fn index(&mut self, segment: &Segment) -> Result<()> {
         for (index, record) in segment.records.iter().enumerate() {
-            let Some((kind, listed)) = Kind::indexed_by(&record.event_type) else { continue };
-            let Some(id) = record.context.get(kind.id_key()) else { continue };
-            let key = keys::index(kind, kind.owner(&segment.actor, &segment.stream), id);
-            if !listed || record.is_erased() {
-                self.writes.insert(key, None);
-                continue;
+            for Listing { key, is_listed, .. } in segment.listings(index) {
+                if !is_listed || record.is_erased() {
+                    self.writes.insert(key, None);
+                    continue;
+                }
+                let last = segment.version(index);
+                let first = self.get::<Located>(&key)?.map_or(last, |earlier| earlier.first);
+                self.put(key, &Located { stream: segment.stream.clone(), first, last })?;
             }
-            let last = segment.version(index);
-            let first = self.get::<Located>(&key)?.map_or(last, |earlier| earlier.first);
-            self.put(key, &Located { stream: segment.stream.clone(), first, last })?;
         }
         Ok(())
     }

@@ -33,8 +33,8 @@ pub(super) fn lease(stream: &str) -> Vec<u8> {
 
 /// A record in the list of a caller or, for some kinds, of a stream. Ids sort by time, so a descending scan lists the
 /// newest first.
-pub(super) fn index(kind: Kind, owner: &str, id: &str) -> Vec<u8> {
-    [b"I", kind.name().as_bytes(), b"\0", &Sha256::digest(owner)[..16], id.as_bytes()].concat()
+pub(super) fn index(kind: &str, owner: &str, id: &str) -> Vec<u8> {
+    [b"I", kind.as_bytes(), b"\0", &Sha256::digest(owner)[..16], id.as_bytes()].concat()
 }
 
 /// What a caller and those within it have spent.
@@ -49,65 +49,6 @@ pub(super) fn export_cursor(destination: &str) -> Vec<u8> {
 /// The number at the end of a log or stream key.
 pub(super) fn number(key: &[u8]) -> u64 {
     key.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
-}
-
-/// The kinds of record that callers list.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    Session,
-    Run,
-    Approval,
-    Snapshot,
-    /// One whose outcome is unknown.
-    Effect,
-}
-
-impl Kind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Session => "session",
-            Self::Run => "run",
-            Self::Approval => "approval",
-            Self::Snapshot => "snapshot",
-            Self::Effect => "effect",
-        }
-    }
-
-    /// The key of the evidence's context that holds such a record's id.
-    pub fn id_key(self) -> &'static str {
-        match self {
-            Self::Session => "session_id",
-            Self::Run => "run_id",
-            Self::Approval => "approval_id",
-            Self::Snapshot => "snapshot_id",
-            Self::Effect => "effect_id",
-        }
-    }
-
-    /// Whose list a record is in.
-    pub(super) fn owner<'a>(self, actor: &'a str, stream: &'a str) -> &'a str {
-        if self == Self::Snapshot { stream } else { actor }
-    }
-
-    /// The index that an event changes, and whether its record stays listed. Evidence alone can so rebuild an index.
-    pub(super) fn indexed_by(event_type: &str) -> Option<(Self, bool)> {
-        match event_type.split_once('.')? {
-            ("session", verb) => Some((Self::Session, verb != "erased")),
-            ("effect", verb @ ("outcome_unknown" | "settled")) => Some((Self::Effect, verb != "settled")),
-            ("run", _) => Some((Self::Run, true)),
-            ("approval", verb) => Some((Self::Approval, verb == "deferred")),
-            ("context", "compacted") => Some((Self::Snapshot, true)),
-            _ => None,
-        }
-    }
-}
-
-/// Where a listed record's first and latest own events are.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Located {
-    pub stream: String,
-    pub first: u64,
-    pub last: u64,
 }
 
 /// Admits one driver to a stream. The leases are also the set of streams that may hold an open effect.

@@ -5,21 +5,25 @@ mod export;
 mod group;
 mod keying;
 mod keys;
+mod listing;
 mod segment;
 mod stream;
 mod upkeep;
 mod verify;
 mod view;
+mod work;
 mod writer;
 
 use std::sync::{Arc, Mutex};
 
 pub use export::ExportBatch;
 pub use keying::keys_used;
-pub use keys::{Kind, Lease, Located};
+pub use keys::Lease;
+pub use listing::{Kind, Located, Roll};
 pub use segment::checkpoint_message;
 pub use stream::{Position, StreamWriter};
 pub use view::{Record, View};
+pub use work::{Held, Rider};
 use writer::Writer;
 
 use crate::contracts::{Error, ErrorKind, Result};
@@ -69,6 +73,11 @@ impl Journal {
     /// Why it can only be read, if it can.
     pub fn damage(&self) -> Option<Error> {
         lock(&self.shared.damage).clone()
+    }
+
+    /// Whether payloads are encrypted, so that no copy of them may be kept in the clear.
+    pub fn is_encrypted(&self) -> bool {
+        self.shared.keys().is_some_and(|keys| keys.key_id().is_some())
     }
 
     /// Runs `read` on one consistent view, off the executor.

@@ -145,7 +145,9 @@ impl Segment {
     }
 
     pub fn ends_within_an_effect(&self) -> bool {
-        self.records.last().is_some_and(|last| matches!(&*last.event_type, "effect.started" | "effect.files"))
+        self.records
+            .last()
+            .is_some_and(|last| matches!(&*last.event_type, "effect.started" | "effect.files" | "effect.records"))
     }
 
     pub fn hash_before(&self, index: usize) -> [u8; 32] {

@@ -3,11 +3,11 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::Either;
 
-use super::Journal;
 use super::group::Batch;
 use super::keys::Lease;
 use super::segment::{Segment, Stored};
-use crate::contracts::{Error, Event, Result};
+use super::{Journal, Rider};
+use crate::contracts::{Error, ErrorKind, Event, Result};
 use crate::domain::lock;
 
 /// A stream as it was read. A writer that starts here fails if anyone has changed it since.
@@ -39,6 +39,7 @@ struct State {
     /// Where the stream will be once the submitted batches are committed.
     submitted: Position,
     gathered: Vec<Stored>,
+    riders: Vec<Rider>,
     failure: Option<Error>,
 }
 
@@ -52,7 +53,7 @@ impl StreamWriter {
         since: u64,
     ) -> Self {
         let lease = Lease { owner: journal.shared.owner, since };
-        let state = Mutex::new(State { submitted: at, gathered: Vec::new(), failure: None });
+        let state = Mutex::new(State { submitted: at, gathered: Vec::new(), riders: Vec::new(), failure: None });
         Self { journal, actor: actor.into(), context, lease, state }
     }
 
@@ -65,6 +66,25 @@ impl StreamWriter {
             Err(error) => state.failure = Some(error),
         }
         state.submitted.version + state.gathered.len() as u64
+    }
+
+    /// Has the next barrier commit these too, or fail.
+    pub fn carry(&self, riders: Vec<Rider>) {
+        lock(&self.state).riders.extend(riders);
+    }
+
+    /// A barrier that adds `event` and the riders, or on a `Conflict` neither. Nothing else may be recorded meanwhile.
+    pub async fn barrier_with(&self, event: &Event, riders: Vec<Rider>) -> Result<()> {
+        self.flush();
+        self.record(event);
+        self.carry(riders);
+        match self.submit(Some(self.lease)).await {
+            Err(conflict) if conflict.kind() == ErrorKind::Conflict => {
+                lock(&self.state).submitted.version -= 1;
+                Err(conflict)
+            }
+            outcome => self.settle(outcome),
+        }
     }
 
     pub fn name(&self) -> String {
@@ -102,7 +122,12 @@ impl StreamWriter {
         state.submitted.version = segment.last_version();
         let expected_lease = std::mem::replace(&mut state.submitted.lease, lease);
         // Queued under the lock, so that concurrent barriers commit in version order.
-        Either::Right(self.journal.writer.submit(Batch { segment, expected_lease, lease }))
+        Either::Right(self.journal.writer.submit(Batch {
+            segment,
+            expected_lease,
+            lease,
+            riders: std::mem::take(&mut state.riders),
+        }))
     }
 
     fn settle(&self, outcome: Result<()>) -> Result<()> {

@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::group::Group;
-use super::keys::{self, Head, Kind, Lease, Located};
+use super::keys::{self, Head, Lease};
 use super::segment::Segment;
 use super::verify::Extent;
-use super::{Journal, View};
+use super::{Journal, Kind, Located, View};
 use crate::contracts::{AnchorStatus, Result, Verification};
 use crate::domain::lock;
 use crate::ports::Store;
@@ -49,7 +49,7 @@ fn rebuilt<'a>(view: &View<'a>) -> Result<Group<'a>> {
         for record in &segment.records {
             match (record.event_type.strip_prefix("run."), record.context.get(Kind::Run.id_key())) {
                 (Some("started" | "resumed"), Some(id)) => {
-                    open_runs.insert(segment.stream.clone(), keys::index(Kind::Run, &segment.actor, id))
+                    open_runs.insert(segment.stream.clone(), keys::index(Kind::Run.name(), &segment.actor, id))
                 }
                 (Some(_), _) => open_runs.remove(&segment.stream),
                 (None, _) => None,

@@ -1,6 +1,7 @@
 use std::collections::{HashMap, HashSet};
 
-use super::keys::{self, Head, Kind, Located};
+use super::keys::{self, Head};
+use super::listing::{Listing, Located};
 use super::segment::Segment;
 use super::view::View;
 use crate::contracts::{AnchorState, ErrorKind, Result, Verification};
@@ -123,16 +124,15 @@ impl View<'_> {
             erased.insert(segment.stream.clone());
             return Ok(None);
         }
-        for (index, record) in segment.records.iter().enumerate() {
-            let Some((kind, is_listed)) = Kind::indexed_by(&record.event_type) else { continue };
-            let id = record.context.get(kind.id_key()).map_or("", String::as_str);
-            let key = keys::index(kind, kind.owner(&segment.actor, &segment.stream), id);
+        let listings = (0..segment.records.len())
+            .flat_map(|index| segment.listings(index).into_iter().map(move |listing| (index, listing)));
+        for (index, Listing { key, is_listed, is_passing }) in listings {
             let entry = keys::read::<Located>(self.snapshot, &key);
             if !is_listed {
                 unlisted.remove(&key);
             } else if !matches!(entry, Ok(Some(at)) if at.stream == segment.stream && (at.first..=at.last).contains(&segment.version(index)))
             {
-                if !matches!(kind, Kind::Approval | Kind::Effect) {
+                if !is_passing {
                     return Ok(Some((index, UNINDEXED)));
                 }
                 unlisted.insert(key, (segment.sequence(index) - 1, segment.hash_before(index)));

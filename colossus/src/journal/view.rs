@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use super::keys::{self, Head, Kind, Lease, Located, PAGE};
+use super::keys::{self, Head, Lease, PAGE};
 use super::segment::Segment;
-use super::{Keys, Position, damaged};
+use super::{Keys, Kind, Located, Position, damaged};
 use crate::contracts::{AuditRecord, Error, ErrorKind, Event, Result, Spent, Timestamp};
 use crate::ports::{Order, Snapshot, Store};
 
@@ -131,9 +131,9 @@ impl View<'_> {
     /// One of the records of `owner`, a caller or a stream, with its first event. Another's looks exactly like one that
     /// does not exist.
     pub fn find(&self, kind: Kind, owner: &str, id: &str) -> Result<(Located, Record)> {
-        let Some(located) = keys::read(self.snapshot, &keys::index(kind, owner, id))? else {
+        let Some(located) = keys::read(self.snapshot, &keys::index(kind.name(), owner, id))? else {
             return Err(Error::new(ErrorKind::NotFound, format!("there is no {} {id}", kind.name()))
-                .with_remedy(format!("list the {}s to see their ids", kind.name())));
+                .with_remedy("list them to see their ids"));
         };
         self.with_first_event(kind, located, owner)
     }
@@ -146,7 +146,7 @@ impl View<'_> {
         before: Option<&str>,
         limit: usize,
     ) -> Result<Vec<Result<(Located, Record)>>> {
-        let (from, to) = (keys::index(kind, owner, ""), keys::index(kind, owner, before.unwrap_or("~")));
+        let (from, to) = (keys::index(kind.name(), owner, ""), keys::index(kind.name(), owner, before.unwrap_or("~")));
         let entries = self.snapshot.scan(&from[..]..=&to[..], Order::Descending, limit.saturating_add(1))?;
         let older = entries.iter().filter(|(key, _)| *key != to).take(limit);
         Ok(older.map(|(_, value)| self.with_first_event(kind, keys::decode(value)?, owner)).collect())

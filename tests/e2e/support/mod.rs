@@ -1,6 +1,7 @@
 mod command;
 pub mod disk;
 pub mod kills;
+pub mod reactive;
 mod server;
 pub mod services;
 mod strict;

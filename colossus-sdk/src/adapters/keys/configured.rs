@@ -1,7 +1,7 @@
 //! From `storage.keys`, or a host's own keys, to what the journal uses.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use colossus_core::ports::{Anchor, Protection};
+use colossus_core::ports::Anchor;
 use zeroize::Zeroizing;
 
 use super::anchor::AnchorFile;
@@ -15,11 +15,11 @@ pub(crate) type Secret = Zeroizing<[u8; 32]>;
 
 /// It blocks. `own` replaces the document's keys.
 #[allow(unused_variables, reason = "only the keyring looks at the store")]
-pub(crate) fn protection(own: Option<Keys>, setup: &Setup, store: &dyn Store) -> Result<Option<Box<dyn Protection>>> {
+pub(crate) fn protection(own: Option<Keys>, setup: &Setup, store: &dyn Store) -> Result<Option<Keyed>> {
     let settings = &setup.config.0.storage.keys;
     let in_file = || setup.anchor_path.clone().map(|path| Box::new(AnchorFile(path)) as Box<dyn Anchor>);
     let (mut keys, anchor) = match (own, settings.kind) {
-        (Some(keys), _) => return Ok(Some(Box::new(Keyed { keys, anchor: in_file() }))),
+        (Some(keys), _) => return Ok(Some(Keyed { keys: keys.into(), anchor: in_file() })),
         (None, StorageKeys::None) => return Ok(None),
         (None, StorageKeys::Environment) => (from_environment(settings, setup)?, in_file()),
         #[cfg(feature = "keyring")]
@@ -34,7 +34,7 @@ pub(crate) fn protection(own: Option<Keys>, setup: &Setup, store: &dyn Store) ->
     keys.retired.extend(
         settings.retired_public_keys.iter().filter_map(|key| <[u8; 32]>::try_from(hex::decode(key).ok()?).ok()),
     );
-    Ok(Some(Box::new(Keyed { keys, anchor })))
+    Ok(Some(Keyed { keys: keys.into(), anchor }))
 }
 
 fn from_environment(settings: &KeySettings, setup: &Setup) -> Result<Keys> {

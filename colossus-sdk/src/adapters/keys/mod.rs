@@ -9,15 +9,16 @@ pub(super) mod platform;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use colossus_core::ports::{Anchor, Protection, Signature};
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 
+use crate::Result;
+
 pub(super) use cipher::Cipher;
 pub(crate) use configured::protection;
 pub use offline::check_export;
-
-use crate::Result;
 
 /// A host's own keys for a journal. They are zeroized when dropped. `docs/durability.md` says what they guard against.
 pub struct Keys {
@@ -74,9 +75,21 @@ impl std::fmt::Debug for Keys {
     }
 }
 
-struct Keyed {
-    keys: Keys,
+pub(crate) struct Keyed {
+    keys: Arc<Keys>,
     anchor: Option<Box<dyn Anchor>>,
+}
+
+#[cfg(feature = "memory")]
+impl Keyed {
+    pub fn unanchored(&self) -> Self {
+        Self { keys: self.keys.clone(), anchor: None }
+    }
+
+    /// The same keys, for another journal.
+    pub fn anchored_at(&self, path: PathBuf) -> Box<dyn Protection> {
+        Box::new(Self { anchor: Some(Box::new(anchor::AnchorFile(path))), ..self.unanchored() })
+    }
 }
 
 impl Protection for Keyed {

@@ -1,0 +1,76 @@
+//! `subagents`, `memory` and `research`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::validate::ensure;
+use super::{Document, is_credential_id};
+use crate::{NamedAgent, Result};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct SubagentSettings {
+    pub max_concurrent: usize,
+    pub agents: BTreeMap<String, NamedAgent>,
+}
+
+impl Default for SubagentSettings {
+    fn default() -> Self {
+        Self { max_concurrent: 10, agents: BTreeMap::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct MemorySettings {
+    pub index_enabled: bool,
+    pub retrieval_limit: usize,
+}
+
+impl Default for MemorySettings {
+    fn default() -> Self {
+        Self { index_enabled: true, retrieval_limit: 6 }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct ResearchSettings {
+    pub max_sources: usize,
+    pub max_workers: usize,
+    pub mcp_tools: Vec<ResearchTool>,
+}
+
+impl Default for ResearchSettings {
+    fn default() -> Self {
+        Self { max_sources: 20, max_workers: 4, mcp_tools: Vec::new() }
+    }
+}
+
+/// An MCP tool that takes a query as one argument.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ResearchTool {
+    pub server: String,
+    pub tool: String,
+    pub argument: String,
+}
+
+pub(super) fn check(Document { subagents, memory, research, .. }: &Document) -> Result<()> {
+    for (field, value, least, most) in [
+        ("subagents.maxConcurrent", subagents.max_concurrent, 1, 1000),
+        ("memory.retrievalLimit", memory.retrieval_limit, 0, 100),
+        ("research.maxSources", research.max_sources, 1, 200),
+        ("research.maxWorkers", research.max_workers, 1, 64),
+    ] {
+        ensure((least..=most).contains(&value), format!("{field} is {value}"), &format!("use {least} to {most}"))?;
+    }
+    subagents.agents.keys().try_for_each(|name| {
+        ensure(
+            is_credential_id(name),
+            format!("{name:?} cannot name an agent"),
+            "use letters, digits, `.`, `_` and `-`",
+        )
+    })
+}

@@ -1,0 +1,78 @@
+//! A model in this process whose reply depends on what it is sent, for runs that go on at once.
+
+use colossus_sdk::ports::{ModelRequest, Permit, Provider, Reply, async_trait};
+use colossus_sdk::{Message, Model, Result, Usage};
+use serde_json::Value;
+
+pub struct Asked {
+    pub instructions: String,
+    pub tools: Vec<String>,
+    pub messages: Vec<Message>,
+}
+
+impl Asked {
+    pub fn first(&self) -> &str {
+        self.messages[0].content()
+    }
+
+    pub fn last(&self) -> &str {
+        self.messages.last().unwrap().content()
+    }
+
+    /// How many replies it has given.
+    pub fn turn(&self) -> usize {
+        self.messages.iter().filter(|message| matches!(message, Message::Assistant { .. })).count()
+    }
+}
+
+pub enum Said {
+    Text(String),
+    Calls(Vec<(&'static str, Value)>),
+}
+
+pub fn say(text: impl Into<String>) -> Result<Said> {
+    Ok(Said::Text(text.into()))
+}
+
+pub fn call(tool: &'static str, arguments: Value) -> Result<Said> {
+    Ok(Said::Calls(vec![(tool, arguments)]))
+}
+
+struct Reactive<F>(F);
+
+/// Each call uses 100 tokens.
+pub fn reactive<F, Fut>(script: F) -> Model
+where
+    F: FnOnce(Asked) -> Fut + Clone + Send + Sync + 'static,
+    Fut: Future<Output = Result<Said>> + Send,
+{
+    Model::custom("reactive", Reactive(script))
+}
+
+#[async_trait]
+impl<F, Fut> Provider for Reactive<F>
+where
+    F: FnOnce(Asked) -> Fut + Clone + Send + Sync + 'static,
+    Fut: Future<Output = Result<Said>> + Send,
+{
+    async fn generate(&self, permit: Permit<ModelRequest<'_>>, reply: &mut Reply<'_>) -> Result<()> {
+        let request = permit.into_request();
+        let tools = request.tools().iter().map(|tool| tool.name.clone()).collect();
+        match self.0.clone()(Asked {
+            instructions: request.instructions().into(),
+            tools,
+            messages: request.messages().into(),
+        })
+        .await?
+        {
+            Said::Text(text) => reply.text(&text),
+            Said::Calls(calls) => {
+                calls.into_iter().for_each(|(tool, arguments)| reply.call("", tool, arguments.to_string()))
+            }
+        }
+        let mut usage = Usage::default();
+        usage.input_tokens = 100;
+        reply.usage(usage);
+        Ok(())
+    }
+}
