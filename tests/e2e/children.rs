@@ -185,7 +185,7 @@ fn queued_jobs_are_drained_once_and_survive_a_kill() {
     assert_eq!(world.cli(&["agents", "show", &id]).json(0)["status"], "interrupted");
 
     (0..5).for_each(|_| drop(world.cli(&["agents", "queue", "more"]).json(0)));
-    [(); 2].map(|()| world.spawn(&["agents", "drain"])).map(|drain| Done::of(drain).json(0));
+    for drain in [(); 2].map(|()| world.spawn(&["agents", "drain"])) { Done::of(drain).json(0); }
     let jobs = world.cli(&["agents", "list"]).json(0);
     assert!(
         jobs.as_array().unwrap().iter().all(|job| job["output"] == "done") && server.requests().len() == 7,
