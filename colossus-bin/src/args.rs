@@ -6,7 +6,7 @@ use colossus_sdk::ApprovalMode;
 
 use crate::commands::{
     agents, approvals, audit, codex, config, context, credentials, decisions, effects, goals, integrations, mcp,
-    memories, models, plans, plugins, policy, provider, research, run, runs, sessions, state, tasks,
+    memories, models, plans, plugins, policy, provider, research, run, runs, sessions, state, tasks, workflow,
 };
 
 /// Runs an agent that acts only under explicit authority, and keeps evidence of all that it does.
@@ -98,6 +98,9 @@ pub enum Command {
     /// Research a question, with checked citations
     #[command(subcommand)]
     Research(research::Command),
+    /// Register, run and trigger durable workflows
+    #[command(subcommand)]
+    Workflow(workflow::Command),
     /// Inspect tools
     #[command(subcommand)]
     Tools(Tools),
@@ -206,6 +209,10 @@ pub struct Page<Id: Clone + Send + Sync + std::str::FromStr<Err = colossus_sdk::
 }
 
 impl<Id: Clone + Send + Sync + std::str::FromStr<Err = colossus_sdk::Error> + 'static> Page<Id> {
+    pub fn is_first(&self) -> bool {
+        self.before.is_none()
+    }
+
     pub fn of<T>(self, list: colossus_sdk::List<T, Id>) -> colossus_sdk::List<T, Id> {
         self.before.into_iter().fold(list.limit(self.limit), colossus_sdk::List::before)
     }

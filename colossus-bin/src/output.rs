@@ -18,6 +18,14 @@ pub enum Exit {
     Cancelled = 130,
 }
 
+impl Exit {
+    /// For a command that has driven several things.
+    pub fn or_worst(self, others: impl Iterator<Item = Self>) -> Self {
+        let order = [Self::Done, Self::Cancelled, Self::Waiting, Self::Failed, Self::Usage, Self::OutcomeUnknown];
+        others.chain([self]).max_by_key(|exit| order.iter().position(|known| known == exit)).unwrap_or(self)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Output {
     json: bool,

@@ -108,6 +108,12 @@ impl Colossus {
         crate::Memories(self.clone())
     }
 
+    /// The caller's workflows, with their runs and triggers.
+    #[cfg(feature = "workflows")]
+    pub fn workflows(&self) -> crate::workflow::Workflows {
+        crate::workflow::Workflows(self.clone())
+    }
+
     /// The caller's research.
     pub fn research(&self) -> Records<ResearchInfo> {
         Records::new(self)

@@ -34,6 +34,8 @@ mod run;
 mod tool;
 mod underway;
 mod work;
+#[cfg(feature = "workflows")]
+pub mod workflow;
 
 pub mod ports;
 pub mod testing;
@@ -68,6 +70,7 @@ pub use colossus_core::contracts::{
     MemoryId, MemoryInfo, MemoryScope, PlanId, PlanInfo, PlanStatus, ResearchId, ResearchInfo, ResearchStatus,
     SourceId, SourceInfo, SourceKind, Standing, TaskId, TaskInfo, TaskStatus,
 };
+pub use colossus_core::contracts::{StepState, WorkflowRunId};
 pub use colossus_core::domain::{AccessProfile, ActionClass, ApprovalMode, Verdict};
 pub use config::{
     Config, ConfigInit, ProviderKind, ProviderSetup, RepositoryConfig, SandboxProfile, StorageKeys, Trust,
@@ -110,4 +113,7 @@ mod manual {
     #[cfg(feature = "memory")]
     #[doc = include_str!("../../docs/work.md")]
     struct Work;
+    #[cfg(feature = "workflows")]
+    #[doc = include_str!("../../docs/workflows.md")]
+    struct Workflows;
 }

@@ -1,6 +1,7 @@
 use std::path::Path;
 
-const LAYERS: [&str; 8] = ["domain", "contracts", "ports", "journal", "gateway", "context", "agent", "work"];
+const LAYERS: [&str; 9] =
+    ["domain", "contracts", "ports", "journal", "gateway", "context", "agent", "work", "workflow"];
 
 fn sources(layer: &str) -> Vec<(String, String)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(layer);

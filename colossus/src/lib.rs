@@ -19,5 +19,8 @@ pub mod agent;
 
 pub mod work;
 
+#[cfg(feature = "workflow")]
+pub mod workflow;
+
 #[cfg(test)]
 mod layering;

@@ -10,6 +10,7 @@ mod stream;
 #[path = "../e2e/support/mod.rs"]
 mod support;
 mod work;
+mod workflow;
 
 use std::time::{Duration, Instant};
 
@@ -29,6 +30,10 @@ async fn main() {
     }
     if wanted("memories") {
         work::memories().await;
+    }
+    if wanted("workflows") {
+        workflow::foreach().await;
+        workflow::idle().await;
     }
     if wanted("mcp") {
         mcp::run().await;

@@ -184,8 +184,14 @@ fn queued_jobs_are_drained_once_and_survive_a_kill() {
     drain.kill().and_then(|()| drain.wait()).unwrap();
     assert_eq!(world.cli(&["agents", "show", &id]).json(0)["status"], "interrupted");
 
+    let run = world.cli(&["agents", "show", &id]).json(0)["run_id"].as_str().unwrap().to_owned();
+    world.cli(&["agents", "requeue", &id]).json(0);
+    assert_has(world.cli(&["runs", "resume", &run]).json(2), "cannot be resumed");
+
     (0..5).for_each(|_| drop(world.cli(&["agents", "queue", "more"]).json(0)));
-    for drain in [(); 2].map(|()| world.spawn(&["agents", "drain"])) { Done::of(drain).json(0); }
+    for drain in [(); 2].map(|()| world.spawn(&["agents", "drain"])) {
+        Done::of(drain).json(0);
+    }
     let jobs = world.cli(&["agents", "list"]).json(0);
     assert!(
         jobs.as_array().unwrap().iter().all(|job| job["output"] == "done") && server.requests().len() == 7,

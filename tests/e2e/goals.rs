@@ -8,8 +8,8 @@ use serde_json::json;
 use crate::support::disk::{Disk, Fault};
 use crate::support::reactive::{Asked, Said, call, reactive, say};
 use crate::support::{
-    Format, Nothing, Number, Server, Turn, World, assert_has, document, eventually, keys_in_environment, results_of,
-    statuses,
+    Done, Format, Nothing, Number, Server, Turn, World, assert_has, document, eventually, keys_in_environment,
+    results_of, statuses,
 };
 
 #[tokio::test]
@@ -94,6 +94,24 @@ async fn a_goal_ends_by_the_models_word_its_check_or_its_budget() {
         world.cli(&["goals", "run", "twice", "--check", "echo >>n; test $(wc -l <n) = 2"]).json(0)["iterations"],
         2
     );
+}
+
+#[test]
+fn a_check_can_be_deferred_has_one_owner_and_is_cancelled_with_its_goal() {
+    let world = World::new();
+    world.write("home/config.yaml", document(json!({"access": {"profile": "development"}})));
+    let goal =
+        world.cli(&["goals", "run", "x", "--check", "echo >began; sleep 60", "--approval-mode", "defer"]).json(3);
+    let resume = ["goals", "resume", goal["id"].as_str().unwrap()];
+    world.cli(&resume).json(3);
+    let approvals = world.cli(&["approvals", "list"]).json(0);
+    assert_eq!(approvals.as_array().unwrap().len(), 1);
+    world.cli(&["approvals", "approve", approvals[0]["id"].as_str().unwrap()]).json(0);
+    let pursuing = world.spawn(&resume);
+    eventually(|| world.path("work/began").exists());
+    assert_eq!(world.cli(&resume).json(1)["error"]["kind"], "busy");
+    world.cli(&["goals", "cancel", resume[2]]).json(0);
+    assert_eq!(Done::of(pursuing).json(130)["status"], "cancelled");
 }
 
 /// A goal whose first run delegates two payments and leaves a task. The disk loses power at one write or sync.

@@ -41,3 +41,6 @@ mod simulation;
 mod support;
 mod telemetry;
 mod time_travel;
+mod triggers;
+mod workflow_faults;
+mod workflows;

@@ -35,7 +35,10 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
     output.record(&match command {
         Command::List(listing) => return listing.show(jobs.list(), |id| jobs.in_session(id), output).await,
         Command::Drain => {
-            let exit = output.records(&underway(|| jobs.drain(), false, output).await?)?;
+            let taken = underway(|| jobs.drain(), false, output).await?;
+            let exit = output
+                .records(&taken)
+                .map(|shown| shown.or_worst(taken.iter().filter_map(|job| job.error.as_ref().map(Exit::from))))?;
             return Ok(super::audit::drain_after(&colossus, exit).await);
         }
         Command::Queue { task, agent } => jobs.queue(&task, agent.as_deref()).await?,

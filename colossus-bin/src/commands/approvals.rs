@@ -1,4 +1,4 @@
-use colossus_sdk::{Answer, Approval, ApprovalId, Colossus, Result, RunId};
+use colossus_sdk::{Answer, Approval, ApprovalId, Colossus, EffectRequest, Result, RunId};
 
 use crate::args::{Global, Page};
 use crate::output::{Exit, Output, or_blank};
@@ -19,12 +19,13 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
         Command::Deny { id } => (id, Answer::Deny),
         Command::List(page) => {
             let entry = |approval: &Approval| {
-                format!(
-                    "approval {} of run {}\n{}\n",
-                    approval.id,
-                    or_blank(approval.request.run_id),
-                    describe(approval)
-                )
+                let request = &approval.request;
+                let of = request
+                    .workflow_run_id
+                    .map(|id| format!("workflow run {id}"))
+                    .or(request.run_id.map(|id| format!("run {id}")))
+                    .or(request.call_id.clone());
+                format!("approval {} of {}\n{}\n", approval.id, or_blank(of), describe(approval))
             };
             let waiting = page.of(global.inspect().await?.approvals().list()).await?;
             return output
@@ -32,15 +33,26 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
         }
     };
     let colossus = global.builder().await?;
-    let run = colossus.approvals().answer(id, answer).await?.request.run_id;
-    let (answered, next) =
-        (serde_json::json!({"id": id, "answer": answer, "run_id": run}), continuation(&colossus, run).await?);
+    let request = colossus.approvals().answer(id, answer).await?.request;
+    let (answered, next) = (
+        serde_json::json!({"id": id, "answer": answer, "run_id": request.run_id}),
+        continuation(&colossus, &request).await?,
+    );
     output.show(&answered, |_| format!("answered; continue with `colossus {next}`"))
 }
 
 /// A child goes on when its parent does, and a goal's run when the goal does.
-async fn continuation(colossus: &Colossus, run: Option<RunId>) -> Result<String> {
-    let Some(run) = run else { return Ok("runs resume".into()) };
+async fn continuation(colossus: &Colossus, request: &EffectRequest) -> Result<String> {
+    let run = match (request.workflow_run_id, request.run_id) {
+        (Some(workflow), _) => return Ok(format!("workflow resume {workflow}")),
+        (_, None) => {
+            return Ok(format!(
+                "goals resume {}",
+                request.call_id.as_deref().unwrap_or_default().trim_start_matches("goal:")
+            ));
+        }
+        (_, Some(run)) => run,
+    };
     let mut run = colossus.runs().get(run).await?;
     if let Some(parent) = run.parent_run_id {
         run = colossus.runs().get(parent).await?;

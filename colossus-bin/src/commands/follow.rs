@@ -38,6 +38,7 @@ impl Screen {
             RunEvent::ToolResult(result) if result.status != ToolStatus::Completed => {
                 self.remark(&format!("  {}: {}", result.status, brief(&result.content, 200)))
             }
+            RunEvent::Step { path, state, .. } => self.remark(&format!("{path}: {state}")),
             RunEvent::Child(job) => {
                 self.remark(&format!("  child {} is {}: {}", job.id, job.status, brief(&job.task, 60)))
             }

@@ -26,6 +26,8 @@ pub mod sessions;
 mod setup;
 pub mod state;
 pub mod tasks;
+mod triggers;
+pub mod workflow;
 
 use colossus_sdk::{Report, Result};
 
@@ -50,6 +52,7 @@ pub async fn dispatch(command: Command, global: &Global, output: Output) -> Resu
         Command::Decisions(command) => decisions::execute(command, global, output).await,
         Command::Memories(command) => memories::execute(command, global, output).await,
         Command::Research(command) => research::execute(command, global, output).await,
+        Command::Workflow(command) => workflow::execute(command, global, output).await,
         Command::Audit(command) => audit::execute(command, global, output).await,
         Command::Echo { message } => direct::echo(message, global, output).await,
         Command::Process(Process::Run { executable, arguments }) => {

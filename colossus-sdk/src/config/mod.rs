@@ -47,7 +47,9 @@ impl Config {
     }
 
     pub(crate) fn parse(text: &str, name: &str) -> Result<Self> {
-        let mut document: Document = serde_saphyr::from_str(text).map_err(|fault| explain(&fault, name))?;
+        let mut document: Document = serde_saphyr::from_str(text).map_err(|fault| {
+            explain(&fault, name, "correct the document; the least that it needs is schemaVersion and storage.path")
+        })?;
         document.sandbox.settle();
         document.providers.profiles.values_mut().for_each(ProviderProfile::settle);
         validate::document(&document).map_err(|fault| within(&format!("{name}:"), &fault))?;
@@ -87,7 +89,7 @@ impl Config {
     }
 }
 
-fn explain(fault: &serde_saphyr::Error, name: &str) -> Error {
+pub(crate) fn explain(fault: &serde_saphyr::Error, name: &str, remedy: &str) -> Error {
     use serde_saphyr::Error::{SerdeUnknownField, SerdeUnknownVariant};
     let place = fault.location().map_or_else(|| name.into(), |at| format!("{name}, line {}", at.line()));
     let unknown = |what: &str, found: &str, valid: &[&str]| {
@@ -99,7 +101,7 @@ fn explain(fault: &serde_saphyr::Error, name: &str) -> Error {
         SerdeUnknownField { field, expected, .. } => unknown("field", field, expected),
         SerdeUnknownVariant { variant, expected, .. } => unknown("value", variant, expected),
         other => invalid(format!("{place}: {}", other.render_with_formatter(&serde_saphyr::UserMessageFormatter)))
-            .with_remedy("correct the document; the least that it needs is schemaVersion and storage.path"),
+            .with_remedy(remedy),
     }
 }
 

@@ -34,6 +34,8 @@ pub(crate) struct Document {
     #[serde(default)]
     pub research: super::ResearchSettings,
     #[serde(default)]
+    pub workflows: super::WorkflowSettings,
+    #[serde(default)]
     pub network: Network,
     #[serde(default)]
     pub policy: super::PolicyBlock,
@@ -51,7 +53,7 @@ impl Document {
     pub fn new(location: Location, path: &str) -> Self {
         let storage = Storage { location, path: Some(path.into()), ..Storage::default() };
         let (access, sandbox, providers, models, agent, context, network, policy, audit) = Default::default();
-        let (mcp, plugins, search, subagents, memory, research) = Default::default();
+        let (mcp, plugins, search, subagents, memory, research, workflows) = Default::default();
         Self {
             schema_version: SCHEMA_VERSION,
             storage,
@@ -70,6 +72,7 @@ impl Document {
             subagents,
             memory,
             research,
+            workflows,
         }
     }
 

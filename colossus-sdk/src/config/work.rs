@@ -1,6 +1,7 @@
-//! `subagents`, `memory` and `research`.
+//! `subagents`, `memory`, `research` and `workflows`.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -55,6 +56,20 @@ pub(crate) struct ResearchTool {
     pub server: String,
     pub tool: String,
     pub argument: String,
+}
+
+/// The folders of definitions. One starts at the workspace, and the other at the home.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct WorkflowSettings {
+    pub repository: PathBuf,
+    pub user: PathBuf,
+}
+
+impl Default for WorkflowSettings {
+    fn default() -> Self {
+        Self { repository: ".colossus/workflows".into(), user: "workflows".into() }
+    }
 }
 
 pub(super) fn check(Document { subagents, memory, research, .. }: &Document) -> Result<()> {

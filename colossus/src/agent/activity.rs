@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use tokio_util::sync::CancellationToken;
 
 use super::{Halt, Steering};
-use crate::contracts::{Error, ErrorKind, Result, RunId};
+use crate::contracts::{Error, ErrorKind, Remit, Result, RunId};
 use crate::domain::lock;
 use crate::journal::{Position, View};
 
@@ -15,13 +15,15 @@ pub(super) struct Activity(Mutex<HashMap<String, Driving>>);
 #[derive(Clone)]
 struct Driving {
     run: Option<RunId>,
-    cancel: CancellationToken,
+    halt: Halt,
+    /// It is a part of work that goes on after a shutdown.
+    is_lasting: bool,
     done: CancellationToken,
     steering: Steering,
 }
 
 /// This runtime's one right to write to a stream. The lease settles it between runtimes.
-pub(super) struct Claim {
+pub(crate) struct Claim {
     activity: Arc<Activity>,
     stream: String,
     pub halt: Halt,
@@ -30,7 +32,7 @@ pub(super) struct Claim {
 
 impl Activity {
     /// Waits for a driver that is already ending, so that a new prompt can follow a dropped run at once.
-    pub async fn claim(self: &Arc<Self>, stream: &str, run: Option<RunId>) -> Result<Claim> {
+    pub async fn claim(self: &Arc<Self>, stream: &str, run: Option<RunId>, remit: &Remit) -> Result<Claim> {
         loop {
             let other = {
                 let mut streams = lock(&self.0);
@@ -38,13 +40,19 @@ impl Activity {
                     let (halt, done, steering) = (Halt::default(), CancellationToken::new(), Steering::open());
                     streams.insert(
                         stream.into(),
-                        Driving { run, cancel: halt.token.clone(), done, steering: steering.clone() },
+                        Driving {
+                            run,
+                            halt: halt.clone(),
+                            is_lasting: remit.is_lasting(),
+                            done,
+                            steering: steering.clone(),
+                        },
                     );
                     return Ok(Claim { activity: self.clone(), stream: stream.into(), halt, steering });
                 };
                 other.clone()
             };
-            if other.run.is_some() && !other.cancel.is_cancelled() {
+            if other.run.is_some() && !other.halt.token.is_cancelled() {
                 return Err(busy(stream));
             }
             other.done.cancelled().await;
@@ -56,7 +64,7 @@ impl Activity {
         let Some(driving) = lock(&self.0).get(stream).filter(|driving| driving.run == Some(run)).cloned() else {
             return false;
         };
-        driving.cancel.cancel();
+        driving.halt.cancel();
         driving.done.cancelled().await;
         true
     }
@@ -69,7 +77,7 @@ impl Activity {
         match message {
             Some(message) => driving.steering.send(message).is_ok(),
             None => {
-                driving.cancel.cancel();
+                driving.halt.cancel();
                 true
             }
         }
@@ -86,7 +94,11 @@ impl Activity {
     }
 
     pub async fn cancel_all(&self) {
-        let all: Vec<_> = lock(&self.0).values().inspect(|driving| driving.cancel.cancel()).cloned().collect();
+        let all: Vec<_> = lock(&self.0)
+            .values()
+            .inspect(|driving| if driving.is_lasting { driving.halt.suspend() } else { driving.halt.cancel() })
+            .cloned()
+            .collect();
         for driving in all {
             driving.done.cancelled().await;
         }

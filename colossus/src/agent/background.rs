@@ -33,15 +33,14 @@ impl Runtime {
         let read = self.journal.read(move |view| {
             let (list, all) = (&id.to_string(), (None, None));
             let tasks = view.roll::<TaskInfo>(Roll::Open(list), all, Order::Ascending, MOST_RECORDS)?;
-            let decisions = view.roll::<DecisionInfo>(Roll::Open(list), all, Order::Ascending, MOST_RECORDS)?;
+            let decisions = view.roll::<DecisionInfo>(Roll::Open(list), all, Order::Descending, MOST_RECORDS)?;
+            let tasks =
+                tasks.into_iter().map(|Held { info, .. }| (format!("task {} ({})", info.id, info.status), info.text));
             let decisions = decisions.into_iter().map(|Held { info, .. }| (format!("decision {}", info.id), info.text));
-            Ok(decisions
-                .chain(
-                    tasks
-                        .into_iter()
-                        .map(|Held { info, .. }| (format!("task {} ({})", info.id, info.status), info.text)),
-                )
-                .collect::<Vec<_>>())
+            // By turns, so that if some do not fit, they are the last tasks and the oldest decisions.
+            let mut ranked: Vec<_> = tasks.enumerate().chain(decisions.enumerate()).collect();
+            ranked.sort_by_key(|(rank, _)| *rank);
+            Ok(ranked.into_iter().map(|(_, entry)| entry).collect::<Vec<_>>())
         });
         let (open, told) = (read.await?, session.background.as_ref());
         let text = match open.is_empty() {
@@ -93,7 +92,11 @@ fn room(route: &Route) -> usize {
 fn lines(heading: &str, entries: &[(String, String)], room: usize) -> String {
     const LABEL_BYTES: usize = 64;
     const LEAST_SHARE: usize = 96;
-    let shown = &entries[..entries.len().min((room / (LABEL_BYTES + LEAST_SHARE)).max(1))];
+    let sizes = entries.iter().scan(0, |used, (_, text)| {
+        *used += LABEL_BYTES + text.len().min(LEAST_SHARE);
+        Some(*used)
+    });
+    let shown = &entries[..sizes.take_while(|used| *used <= room).count().max(1).min(entries.len())];
     let share =
         fair_share(shown.iter().map(|(_, text)| text.len()).collect(), room.saturating_sub(shown.len() * LABEL_BYTES));
     let share = share.map_or(usize::MAX, |share| share.max(LEAST_SHARE));

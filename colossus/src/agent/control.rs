@@ -37,7 +37,7 @@ impl Agent {
         events: impl IntoIterator<Item = Event>,
         riders: Vec<Rider>,
     ) -> Result<()> {
-        let context = session.map(|id| (Kind::Session.id_key().into(), id.to_string())).into_iter().collect();
+        let context = self.context(None, session);
         let stream = StreamWriter::new(self.runtime.journal.clone(), at, self.caller.id(), context, 1);
         events.into_iter().for_each(|event| {
             stream.record(&event);
@@ -57,6 +57,10 @@ impl Agent {
     /// Cancels a run, wherever it is driven, and its children. One that has ended stays as it is.
     pub async fn cancel(&self, id: RunId) -> Result<RunInfo> {
         self.caller.require(Scope::RunsControl)?;
+        self.stop_family(id).await
+    }
+
+    pub(crate) async fn stop_family(&self, id: RunId) -> Result<RunInfo> {
         let info = self.stop_run(id).await?;
         let children = self.probing(move |probe| {
             let jobs = probe.view.roll::<JobInfo>(
@@ -83,9 +87,15 @@ impl Agent {
         if info.status == RunStatus::Running && !self.runtime.activity.cancel(&stream, id).await {
             self.signal(&stream, Some(id), None).await?;
         }
-        if matches!(self.describe_run(id).await?.status, RunStatus::Running | RunStatus::Waiting) {
+        let is_open = async || {
+            let run = self.describe_run(id).await?;
+            let is_resumable =
+                run.is_interrupted() && self.describe_session(run.session_id).await?.last_run_id == Some(id);
+            Ok::<_, Error>(is_resumable || matches!(run.status, RunStatus::Running | RunStatus::Waiting))
+        };
+        if is_open().await? {
             let (_claim, position) = self.take_stream(&stream, None).await?;
-            if self.describe_run(id).await?.status == RunStatus::Waiting {
+            if is_open().await? {
                 let (located, _) = self.find(Kind::Run, id, |_, located, first| Ok((located, first))).await?;
                 self.runtime.end_run(position, located.first, cancelled()).await?;
             }
@@ -118,6 +128,7 @@ impl Agent {
             .ok_or_else(|| Error::new(ErrorKind::NotFound, format!("approval {id} has been answered already")))?;
         let stream = tail.writer(&self.runtime, position);
         stream.record(&approval.answered(answer, self.caller.id()));
+        stream.carry(self.waking(approval.request.workflow_run_id).await?);
         stream.finish().await?;
         Ok(approval.clone())
     }
@@ -157,7 +168,7 @@ impl Agent {
     {
         self.caller.require(Scope::RunsExecute)?;
         let stream = call_stream();
-        let claim = self.runtime.activity.claim(&stream, None).await?;
+        let claim = self.runtime.activity.claim(&stream, None, &self.caller.remit).await?;
         let frame = self.frame((None, None), Position::new_stream(stream), 1, Ledger::default(), &claim, None);
         attend(claim, frame, work).await
     }

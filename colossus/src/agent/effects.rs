@@ -61,7 +61,9 @@ impl Agent {
         launch::check_prompt(&text)?;
         let text = self.runtime.gateway.redactor.redact_owned(text.trim().into());
         let events = [Event::EffectSettled { id, action: effect.action.clone(), happened }, Event::Noted { text }];
-        self.append(position, effect.session_id, events, Vec::new()).await.map(|()| effect)
+        self.append(position, effect.session_id, events, self.waking(effect.workflow_run_id).await?)
+            .await
+            .map(|()| effect)
     }
 }
 
@@ -89,6 +91,7 @@ fn describe(view: &View<'_>, stream: &str, version: u64, id: EffectId) -> Result
         action: intent.attempt.action,
         session_id: record.id(Kind::Session),
         run_id: record.id(Kind::Run),
+        workflow_run_id: record.workflow_run(),
         started_at: record.timestamp,
         arguments,
         resources: intent.attempt.resources,

@@ -5,8 +5,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::Started;
 use super::recovery::interrupted;
-use crate::contracts::{Result, RunInfo};
-use crate::gateway::cancelled;
+use crate::contracts::{Result, RunEvent, RunInfo};
+use crate::gateway::{Watcher, cancelled};
 
 /// Stops a run, or what drives runs: for good, or so that it can be resumed.
 #[derive(Clone, Default)]
@@ -49,6 +49,25 @@ impl Halt {
 
     pub(crate) fn pass_on(&self, other: &Self) {
         if self.is_suspended() { other.suspend() } else { other.cancel() }
+    }
+
+    /// The same as [`see_through`](Self::see_through), for a run of which a person need only hear what concerns them.
+    pub(crate) async fn relaying(
+        &self,
+        run: Started,
+        mut events: tokio::sync::mpsc::UnboundedReceiver<RunEvent>,
+        to: Option<&Watcher>,
+    ) -> Result<RunInfo> {
+        let relay = async {
+            while let Some(event) = events.recv().await {
+                match event {
+                    RunEvent::Approval(_) | RunEvent::Notice(_) => drop(to.map(|watcher| watcher.send(event))),
+                    RunEvent::Finished(_) => break,
+                    _ => {}
+                }
+            }
+        };
+        tokio::join!(self.see_through(run), relay).0
     }
 
     /// Waits for a run's end, and stops it as this is stopped.

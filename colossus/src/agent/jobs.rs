@@ -38,7 +38,14 @@ impl Agent {
         // The ceiling goes into the child's run, so that it holds even if someone resumes that by itself.
         let mut tools = new.tools.or_else(|| self.caller.remit.tools.clone());
         tools.iter_mut().for_each(|tools| tools.retain(|tool| self.caller.has_tool(tool)));
-        let remit = Remit { job: Some(id), parent: parent_run_id, tools, goal: None, plan: None };
+        let remit = Remit {
+            job: Some(id),
+            parent: parent_run_id,
+            tools,
+            goal: None,
+            plan: None,
+            ..(*self.caller.remit).clone()
+        };
         let needs = self.within(remit.clone()).offered_tools(&self.route(&role)?);
         let (inherited, budget) = match parent {
             Some(frame)
@@ -134,6 +141,10 @@ impl Agent {
                 "requeued"
             }))
         };
-        self.change(&id, requeue).await
+        let job = self.change(&id, requeue).await?;
+        if let Some(run) = seen.run_id.filter(|_| seen.status == JobStatus::Interrupted) {
+            self.stop_run(run).await?;
+        }
+        Ok(job)
     }
 }

@@ -14,12 +14,12 @@ use super::recovery::interrupted;
 use super::session::{Session, session_stream};
 use super::{Agent, Halt, PRIMARY_ROLE, Steering, TypeCheck, parked};
 use crate::contracts::{
-    Attachment, Budget, Error, ErrorKind, Event, Instructions, PlanId, Remit, Result, RunEvent, RunId, RunInfo,
-    RunStart, Scope, SessionId,
+    Attachment, Budget, CAUSE_KEY, Error, ErrorKind, Event, Instructions, PlanId, Remit, Result, RunEvent, RunId,
+    RunInfo, RunStart, Scope, SessionId,
 };
 use crate::domain::head_within;
 use crate::gateway::{Frame, Ledger, Watcher, spans};
-use crate::journal::{Kind, Position, Rider, StreamWriter};
+use crate::journal::{Kind, Position, Rider, StreamWriter, WORKFLOW_KEY};
 use crate::ports::Route;
 
 const MAX_PROMPT_BYTES: usize = 8 << 20;
@@ -41,6 +41,8 @@ pub struct NewRun {
     /// The JSON Schema of the answer.
     pub output: Option<(String, TypeCheck)>,
     pub remit: Remit,
+    /// Its id, and that of its new session, where they were recorded beforehand.
+    pub ids: Option<(RunId, SessionId)>,
     /// Changes to records that are committed with the run's start, or else keep it from starting.
     pub with: Option<Riders>,
 }
@@ -111,12 +113,13 @@ impl Agent {
         let start = self.run_start(role, &route, new.budget, output_schema);
         let terms = self.terms(&start, &route, check)?;
 
-        let (id, session_id) = (RunId::generate(), new.session.unwrap_or_else(SessionId::generate));
+        let (id, session_id) =
+            new.ids.unwrap_or_else(|| (RunId::generate(), new.session.unwrap_or_else(SessionId::generate)));
         let (claim, position, ledger, session) = match new.session {
             Some(existing) => self.take_session(existing, Some(id), None).await?,
             None => {
                 let stream = session_stream(session_id);
-                let claim = self.runtime.activity.claim(&stream, Some(id)).await?;
+                let claim = self.runtime.activity.claim(&stream, Some(id), &self.caller.remit).await?;
                 (claim, Position::new_stream(stream), Ledger::default(), Session::default())
             }
         };
@@ -329,9 +332,9 @@ impl Agent {
     }
 
     /// Returns the stream at a position where nobody holds its lease.
-    pub(super) async fn take_stream(&self, stream: &str, run: Option<RunId>) -> Result<(Claim, Position)> {
+    pub(crate) async fn take_stream(&self, stream: &str, run: Option<RunId>) -> Result<(Claim, Position)> {
         self.runtime.journal.damage().map_or(Ok(()), Err)?;
-        let claim = self.runtime.activity.claim(stream, run).await?;
+        let claim = self.runtime.activity.claim(stream, run, &self.caller.remit).await?;
         loop {
             let name = stream.to_owned();
             let position = self.runtime.journal.read(move |view| {
@@ -348,7 +351,18 @@ impl Agent {
         }
     }
 
-    pub(super) fn frame(
+    /// What the evidence says of every event of such a stream.
+    pub(super) fn context(&self, run: Option<RunId>, session: Option<SessionId>) -> BTreeMap<String, String> {
+        let ids = [
+            (Kind::Run.id_key(), run.map(|id| id.to_string())),
+            (Kind::Session.id_key(), session.map(|id| id.to_string())),
+            (WORKFLOW_KEY, self.caller.remit.workflow.map(|id| id.to_string())),
+            (CAUSE_KEY, self.caller.remit.cause()),
+        ];
+        ids.into_iter().filter_map(|(key, id)| Some((key.into(), id?))).collect()
+    }
+
+    pub(crate) fn frame(
         &self,
         (run, session): (Option<RunId>, Option<SessionId>),
         position: Position,
@@ -357,9 +371,7 @@ impl Agent {
         claim: &Claim,
         watcher: Option<Watcher>,
     ) -> Arc<Frame> {
-        let ids = [(Kind::Run, run.map(|id| id.to_string())), (Kind::Session, session.map(|id| id.to_string()))];
-        let context: BTreeMap<_, _> =
-            ids.into_iter().filter_map(|(kind, id)| Some((kind.id_key().into(), id?))).collect();
+        let context = self.context(run, session);
         Arc::new(Frame {
             gateway: self.runtime.gateway.clone(),
             caller: self.caller.clone(),

@@ -49,6 +49,8 @@ pub use queries::Page;
 pub use replay::OWN_INSTRUCTIONS;
 pub(crate) use session::session_stream;
 pub use steering::Steering;
+#[cfg(feature = "workflow")]
+pub(crate) use {recovery::outcome_unknown, signals::POLL};
 
 /// The role of a run that names none.
 pub const PRIMARY_ROLE: &str = "primary";
@@ -57,7 +59,7 @@ pub const PRIMARY_ROLE: &str = "primary";
 pub struct Runtime {
     pub journal: Arc<Journal>,
     pub gateway: Arc<Gateway>,
-    limits: Limits,
+    pub(crate) limits: Limits,
     file_hash: FileHash,
     activity: Arc<Activity>,
     recall: Option<Arc<dyn Recall>>,
@@ -100,7 +102,7 @@ pub struct Agent {
     /// The tool call on whose behalf it acts, and with which its changes are committed.
     call: Option<Call>,
     /// Shared by a run and its children, so that an approver gets one question at a time.
-    asking: Option<Arc<tokio::sync::Mutex<()>>>,
+    pub(crate) asking: Option<Arc<tokio::sync::Mutex<()>>>,
 }
 
 impl Agent {
@@ -127,7 +129,7 @@ impl Agent {
         Self { caller: self.caller.acting_for(grant), call: None, ..self.clone() }
     }
 
-    fn within(&self, remit: Remit) -> Self {
+    pub(crate) fn within(&self, remit: Remit) -> Self {
         Self { caller: self.caller.within(remit), ..self.clone() }
     }
 

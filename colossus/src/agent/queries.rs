@@ -262,6 +262,7 @@ pub(super) fn run_info(
         goal_id: start.remit.goal,
         job_id: start.remit.job,
         parent_run_id: start.remit.parent,
+        workflow_run_id: start.remit.workflow,
         role: start.role.clone(),
         profile,
         model,

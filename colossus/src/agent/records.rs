@@ -2,7 +2,10 @@
 
 use super::activity::Activity;
 use super::{Agent, Page, Runtime};
-use crate::contracts::{Error, ErrorKind, Lasting, Probe, Result, RunId, RunInfo, Scope, Standing, Work, check_text};
+use crate::contracts::{
+    Error, ErrorKind, Lasting, Probe, Result, RunId, RunInfo, Scope, Standing, Work, WorkflowRunId, WorkflowRunInfo,
+    WorkflowStatus, check_text,
+};
 use crate::journal::{Held, Kind, Rider, Roll, View};
 use crate::ports::{FileHash, Order};
 
@@ -74,8 +77,25 @@ impl Agent {
     pub(crate) async fn commit(&self, riders: Vec<Rider>) -> Result<()> {
         match &self.call {
             Some(call) => call.commit(riders).await,
-            None => self.runtime.journal.commit(riders).await,
+            None => {
+                let cause = self.caller.remit.cause();
+                self.runtime
+                    .journal
+                    .commit(riders.into_iter().map(|rider| rider.caused_by(cause.as_ref())).collect())
+                    .await
+            }
         }
+    }
+
+    /// Puts a parked workflow run back in the queue, with the commit that gives it what it waited for.
+    pub(crate) async fn waking(&self, id: Option<WorkflowRunId>) -> Result<Vec<Rider>> {
+        let Some(id) = id else { return Ok(Vec::new()) };
+        let mut held = self.hold::<WorkflowRunInfo>(&id).await?;
+        if !matches!(held.info.status, WorkflowStatus::Waiting | WorkflowStatus::OutcomeUnknown) {
+            return Ok(Vec::new());
+        }
+        held.info.set_going(WorkflowStatus::Queued);
+        Ok(vec![self.runtime.revise(&mut held, "queued")?.caused_by(held.terms.remit.cause().as_ref())])
     }
 
     /// A tool has been through the gateway, and needs no scope.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::Runtime;
 use super::progress::{Progress, not_started, result_for};
-use crate::contracts::{Answer, Error, ErrorKind, Event, Result, Timestamp, ToolStatus, Usage};
+use crate::contracts::{Answer, CAUSE_KEY, Error, ErrorKind, Event, Result, Timestamp, ToolStatus, Usage};
 use crate::gateway::{Fate, Ledger};
-use crate::journal::{Kind, Position, StreamWriter, View};
+use crate::journal::{Kind, Position, StreamWriter, View, WORKFLOW_KEY};
 use crate::ports::FileHash;
 
 /// The end of a stream, folded.
@@ -29,7 +29,9 @@ impl Tail {
             tail.ledger.apply(&record.event);
             tail.progress.apply_record(record);
         })?;
-        tail.context.retain(|key, _| [Kind::Session, Kind::Run].iter().any(|kind| kind.id_key() == key));
+        tail.context.retain(|key, _| {
+            [Kind::Session.id_key(), Kind::Run.id_key(), WORKFLOW_KEY, CAUSE_KEY].contains(&key.as_str())
+        });
         Ok(tail)
     }
 
@@ -67,7 +69,9 @@ pub(super) fn close(
     if unknown.is_none() && cause.as_ref().is_some_and(|cause| cause.kind() == ErrorKind::Waiting) {
         return cause;
     }
-    for approval in ledger.deferred().to_vec() {
+    // A workflow's stay open: it goes on from where it was.
+    let withdrawn = if progress.run.is_some() { ledger.deferred().to_vec() } else { Vec::new() };
+    for approval in withdrawn {
         apply(progress, ledger, approval.answered(Answer::Deny, "the end of the run"));
     }
     if !progress.partial.is_empty() {
@@ -106,7 +110,7 @@ pub(super) fn close(
     unknown.map(|action| outcome_unknown(&action)).or(cause)
 }
 
-pub(super) fn outcome_unknown(action: &str) -> Error {
+pub(crate) fn outcome_unknown(action: &str) -> Error {
     Error::new(ErrorKind::OutcomeUnknown, format!("{action} may or may not have taken effect"))
         .with_remedy("check what it did and settle the effect, then resume the run")
 }
@@ -155,6 +159,7 @@ impl Runtime {
         let hash = self.file_hash;
         let (mut tail, position) =
             self.journal.read(move |view| Ok((Tail::left_behind(view, &position, since, hash)?, position))).await?;
+        tail.context.extend(tail.progress.run.as_ref().map(|run| (Kind::Run.id_key().into(), run.id.to_string())));
         let stream = tail.writer(self, position);
         let error = close(&mut tail.progress, &mut tail.ledger, Some(cause), |event| stream.record(event));
         if let Some(run) = &tail.progress.run {

@@ -53,7 +53,7 @@ impl Agent {
             (offer(start, given.unwrap_or(&session.progress.instructions)), offer(&now, &instructions));
 
         let (stream, terms) = (super::control::call_stream(), agent.terms(&now, &route, None)?);
-        let claim = agent.runtime.activity.claim(&stream, Some(id)).await?;
+        let claim = agent.runtime.activity.claim(&stream, Some(id), &start.remit).await?;
         let frame = agent.frame((Some(id), session_id), Position::new_stream(stream.clone()), 1, ledger, &claim, None);
         session.inherited += before;
         let mut driver = agent.driver(frame, route, session, terms, &claim);

@@ -31,10 +31,19 @@ impl Agent {
         let scheduler =
             Scheduler { agent, slots: Arc::new(Semaphore::new(self.runtime.limits.max_children)), halt, watcher };
         let each = self.orphans().await?.into_iter().map(|held| {
-            let scheduler = Scheduler { agent: scheduler.agent.acting_for(&held.terms.grant), ..scheduler.clone() };
+            let scheduler = Scheduler {
+                agent: scheduler.agent.acting_for(&held.terms.grant).within(held.terms.remit.clone()),
+                ..scheduler.clone()
+            };
             async move {
                 let _slot = scheduler.halt.token.run_until_cancelled(scheduler.slots.acquire()).await?;
-                let outcome = scheduler.attempt(held.info.id).await;
+                let outcome = match scheduler.attempt(held.info.id).await {
+                    // No process could resume it.
+                    Err(error) if error.kind() == ErrorKind::InvalidInput => {
+                        scheduler.agent.end_job(held.info.id, JobStatus::Failed, Some(error)).await
+                    }
+                    outcome => outcome,
+                };
                 outcome
                     .inspect_err(|error| {
                         scheduler.tell(RunEvent::Notice(format!("Job {} is left: {error}", held.info.id)))
@@ -42,7 +51,8 @@ impl Agent {
                     .ok()
             }
         });
-        Ok(join_all(each).await.into_iter().flatten().collect())
+        let taken = join_all(each).await;
+        scheduler.halt.check().map(|()| taken.into_iter().flatten().collect())
     }
 
     pub(crate) async fn orphans(&self) -> Result<Vec<Held<JobInfo>>> {
@@ -102,7 +112,7 @@ impl Scheduler {
             })
             .await?;
         if !job.status.has_ended() {
-            let (agent, (watcher, mut events)) = (self.agent.acting_for(&held.terms.grant), mpsc::unbounded_channel());
+            let (agent, (watcher, events)) = (self.agent.acting_for(&held.terms.grant), mpsc::unbounded_channel());
             let started = match job.run_id {
                 Some(run) => agent.resume(run, Some(watcher)).await,
                 None => agent.begin(held, watcher).await,
@@ -118,16 +128,7 @@ impl Scheduler {
                 error: None,
                 ..job
             });
-            let pass_on = async {
-                while let Some(event) = events.recv().await {
-                    match event {
-                        RunEvent::Approval(_) | RunEvent::Notice(_) => self.tell(event),
-                        RunEvent::Finished(_) => break,
-                        _ => {}
-                    }
-                }
-            };
-            tokio::join!(self.halt.see_through(started), pass_on).0?;
+            self.halt.relaying(started, events, self.watcher.as_ref()).await?;
             job = self.agent.describe(&id).await?;
         }
         if job.status.has_ended() {

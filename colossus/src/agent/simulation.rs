@@ -17,6 +17,7 @@ impl Agent {
         let mut calls = HashMap::new();
         for from in (1..=journal.read(|view| view.event_count()).await?).step_by(PAGE) {
             for (stream, record) in journal.read(move |view| view.events(from, PAGE)).await?.into_iter().flatten() {
+                let workflow_run_id = record.workflow_run();
                 let (session_id, run_id) = (record.id(Kind::Session), record.id(Kind::Run));
                 let (attempt, recorded) = match record.event {
                     Event::EffectStarted(intent) => {
@@ -47,6 +48,7 @@ impl Agent {
                     caller: record.actor,
                     session_id,
                     run_id,
+                    workflow_run_id,
                     call_id: attempt.call_id,
                     resources: attempt.resources.clone(),
                     nested: attempt.nested,

@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ApprovalId, Attempt, RunId, SessionId};
+use super::{ApprovalId, Attempt, RunId, SessionId, WorkflowRunId};
 use crate::domain::{ActionClass, Verdict, named};
 
 /// Something that is about to happen, as policies and approvers see it. It holds no secret.
@@ -22,7 +22,10 @@ pub struct EffectRequest {
     pub session_id: Option<SessionId>,
     /// The run, likewise.
     pub run_id: Option<RunId>,
-    /// The model's tool call that led here.
+    /// The workflow run of which it is a part.
+    #[serde(default)]
+    pub workflow_run_id: Option<WorkflowRunId>,
+    /// The model's tool call, or the workflow's step, that led here.
     pub call_id: Option<String>,
     /// The validated arguments. For a model call: the route, the message count and the new messages.
     pub arguments: Value,

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Answer, Approval, ApprovalId, Attachment, Budget, Compaction, EffectId, Error, FileChange, JobId, MemoryId, Opaque,
-    Remit, SessionId, ToolCall, ToolResult, Usage,
+    Remit, SessionId, StepState, ToolCall, ToolResult, Usage,
 };
 use crate::domain::{ActionClass, Verdict, named};
 
@@ -67,6 +67,15 @@ pub enum Event {
         fields: serde_json::Map<String, serde_json::Value>,
         #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
         terms: serde_json::Value,
+    },
+    /// A workflow's step has come to this state. `value` is its output or, at its start, what it must keep to.
+    Step {
+        path: String,
+        state: StepState,
+        #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
+        value: serde_json::Value,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<Error>,
     },
     /// The same commit holds an open effect's changes to these records, each named by its stream.
     RecordsChanged {
@@ -278,6 +287,7 @@ impl Event {
             Self::Reported { .. } => "message.children",
             Self::Revised { event_type, .. } => event_type,
             Self::RecordsChanged { .. } => "effect.records",
+            Self::Step { state, .. } => return format!("step.{state}"),
             Self::FilesChanging { .. } => "effect.files",
             Self::EffectSettled { .. } => "effect.settled",
             Self::Checkpoint => "audit.checkpoint",

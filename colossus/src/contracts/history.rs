@@ -17,6 +17,8 @@ pub struct UnknownEffect {
     pub session_id: Option<SessionId>,
     /// Its run, likewise.
     pub run_id: Option<RunId>,
+    /// The workflow run that it parks.
+    pub workflow_run_id: Option<super::WorkflowRunId>,
     /// When it was permitted.
     pub started_at: Timestamp,
     /// Its arguments, as JSON text.

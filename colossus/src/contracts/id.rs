@@ -68,6 +68,12 @@ ids! {
     ResearchId = "a research",
     /// Names a source that research stored.
     SourceId = "a source",
+    /// Names one registered version of a workflow.
+    WorkflowId = "a workflow",
+    /// Names one run of a workflow.
+    WorkflowRunId = "a workflow run",
+    /// Names a schedule, a webhook or a subscription.
+    TriggerId = "a trigger",
 }
 
 /// An instant, to the millisecond. It prints and serializes as RFC 3339 in UTC.
@@ -109,6 +115,18 @@ impl Serialize for Timestamp {
 
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map(Self).map_err(serde::de::Error::custom)
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+impl FromStr for Timestamp {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let misread = |_| {
+            Error::new(ErrorKind::InvalidInput, format!("{text:?} is not a time"))
+                .with_remedy("write it like 2027-01-31T09:00:00Z")
+        };
+        text.trim().parse().map(|time: jiff::Timestamp| Self::from_millis(time.as_millisecond())).map_err(misread)
     }
 }

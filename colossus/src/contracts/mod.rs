@@ -22,6 +22,7 @@ mod research;
 mod run;
 mod tool;
 mod work;
+mod workflow;
 
 pub use attachment::Attachment;
 pub use budget::{Budget, Prices, Spent, Usage};
@@ -41,15 +42,20 @@ pub use id::{
     ApprovalId, DecisionId, EffectId, GoalId, JobId, MemoryId, PlanId, ResearchId, RunId, SessionId, SnapshotId,
     SourceId, TaskId, Timestamp,
 };
+pub use id::{TriggerId, WorkflowId, WorkflowRunId};
 pub use job::{JobInfo, JobStatus, JobTerms};
 pub use message::{Message, Opaque, ToolCall, ToolResult, ToolStatus};
 pub use notes::{DecisionInfo, Lasting, MemoryInfo, MemoryScope, Standing, TaskInfo, TaskStatus};
 pub use plan::{GoalCheck, GoalInfo, GoalStatus, PlanInfo, PlanStatus};
-pub use remit::{DELEGATE_TOOL, GOAL_TOOL, Remit};
+pub use remit::{CAUSE_KEY, DELEGATE_TOOL, GOAL_TOOL, Remit};
 pub use research::{ClaimInfo, Depth, ResearchInfo, ResearchStatus, SourceInfo, SourceKind};
 pub use run::{RunEvent, RunInfo, RunStatus, SessionInfo};
 pub use tool::{FoundTool, ToolSpec, provider_name};
 pub use work::{FEED_KEY, Probe, QUEUE, Work, check_text};
+pub use workflow::{
+    DUE, StepKind, StepNode, StepState, Wait, WaitKind, WorkflowInfo, WorkflowRunInfo, WorkflowRunTerms,
+    WorkflowStatus, due_at,
+};
 
 use crate::domain::{AccessProfile, ActionClass, ApprovalMode, Verdict};
 
@@ -69,6 +75,9 @@ macro_rules! serde_by_name {
         }
     )+};
 }
+
+#[cfg(feature = "workflow")]
+pub(crate) use serde_by_name;
 
 serde_by_name!(
     AccessProfile,
@@ -91,5 +100,9 @@ serde_by_name!(
     PlanStatus,
     Depth,
     ResearchStatus,
-    SourceKind
+    SourceKind,
+    StepKind,
+    StepState,
+    WaitKind,
+    WorkflowStatus
 );

@@ -2,11 +2,13 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{GoalId, JobId, PlanId, RunId, ToolSpec};
+use super::{GoalId, JobId, PlanId, RunId, ToolSpec, TriggerId, WorkflowRunId};
 use crate::domain::ActionClass;
 
 pub const DELEGATE_TOOL: &str = "agent.delegate";
 pub const GOAL_TOOL: &str = "goal.update";
+/// The key of the evidence's context that lists the subscriptions which led to an event.
+pub const CAUSE_KEY: &str = "caused_by";
 
 const PLANNING: &str = "You are in Plan Mode, whatever else you are told. You can read, and every change is refused. \
 Look into the request, and then answer with the plan alone: numbered steps that someone can review and carry out.";
@@ -23,6 +25,10 @@ pub struct Remit {
     pub job: Option<JobId>,
     /// The run that delegated that job.
     pub parent: Option<RunId>,
+    /// The workflow run of which it is a step, or a step's child.
+    pub workflow: Option<WorkflowRunId>,
+    /// The subscriptions whose firing led to that.
+    pub causes: Vec<TriggerId>,
     /// A ceiling below its caller's.
     pub tools: Option<Vec<String>>,
 }
@@ -30,6 +36,10 @@ pub struct Remit {
 impl Remit {
     pub(crate) fn is_free(&self) -> bool {
         *self == Self::default()
+    }
+
+    pub(crate) fn is_lasting(&self) -> bool {
+        self.goal.is_some() || self.job.is_some() || self.workflow.is_some()
     }
 
     /// Why such a run is not offered a tool, if it is not.
@@ -55,6 +65,10 @@ impl Remit {
 
     /// The record for which the run's session is made, unless that is a person's conversation.
     pub(crate) fn session_owner(&self) -> Option<String> {
-        self.job.map(|id| format!("job:{id}"))
+        self.job.map(|id| format!("job:{id}")).or(self.workflow.map(|id| format!("workflow_run:{id}")))
+    }
+
+    pub(crate) fn cause(&self) -> Option<String> {
+        self.causes.iter().map(ToString::to_string).reduce(|all, next| format!("{all},{next}"))
     }
 }

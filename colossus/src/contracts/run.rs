@@ -1,8 +1,8 @@
 use serde::Serialize;
 
 use super::{
-    Approval, EffectId, Error, ErrorKind, GoalId, JobId, JobInfo, PlanId, RunId, SessionId, SnapshotInfo, Timestamp,
-    ToolCall, ToolResult, Usage,
+    Approval, EffectId, Error, ErrorKind, GoalId, JobId, JobInfo, PlanId, RunId, SessionId, SnapshotInfo, StepState,
+    Timestamp, ToolCall, ToolResult, Usage, WorkflowRunId,
 };
 use crate::domain::named;
 
@@ -70,6 +70,8 @@ pub struct RunInfo {
     pub goal_id: Option<GoalId>,
     /// The job that it does, as a child agent.
     pub job_id: Option<JobId>,
+    /// The workflow run of which it is a step.
+    pub workflow_run_id: Option<WorkflowRunId>,
     /// The run that delegated that job.
     pub parent_run_id: Option<RunId>,
     /// Why it is not completed, unless it is still running.
@@ -147,6 +149,14 @@ pub enum RunEvent {
     Notice(String),
     /// A child agent's job has been queued, has started or has stopped. It is in the journal.
     Child(Box<JobInfo>),
+    /// A workflow's step has come to a state.
+    #[non_exhaustive]
+    Step {
+        /// Its path, such as `review` or `each[2].review`.
+        path: String,
+        /// The state.
+        state: StepState,
+    },
     /// The last event of every run.
     Finished(Box<RunInfo>),
 }

@@ -26,6 +26,11 @@ pub trait Work: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {
 
     fn id(&self) -> Self::Id;
 
+    /// A name that no other record of its kind and caller can have. A second one is a `Conflict`.
+    fn unique_name(&self) -> Option<String> {
+        None
+    }
+
     /// The session, or other record, that it is listed under and erased with.
     fn scope(&self) -> Option<String> {
         None

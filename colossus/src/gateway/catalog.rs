@@ -92,6 +92,18 @@ impl Catalog {
         self.find(name).map(|entry| entry.adapter.spec())
     }
 
+    /// How arguments do not fit a tool's schema, but for the values that `is_open` says are not known yet.
+    #[cfg(feature = "workflow")]
+    pub(crate) fn misfit(&self, tool: &str, arguments: &Value, is_open: impl Fn(&Value) -> bool) -> Option<String> {
+        let entry = self.find(tool)?;
+        let validator = entry.validator.get_or_init(|| compile(&entry.adapter.spec().schema)).as_ref().ok()?;
+        let is_whole = |fault: &jsonschema::ValidationError<'_>| {
+            ["anyOf", "oneOf"].iter().any(|word| fault.schema_path().as_str().ends_with(word))
+        };
+        let fault = validator.iter_errors(arguments).find(|fault| !is_open(fault.instance()) && !is_whole(fault))?;
+        Some(clip(&fault.to_string(), 300).into())
+    }
+
     /// Changes with what a model is told of the tool.
     pub(crate) fn digest(&self, name: &str) -> u32 {
         let digest = |ToolSpec { description, schema, .. }: &ToolSpec| {

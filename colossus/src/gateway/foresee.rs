@@ -25,6 +25,7 @@ impl Gateway {
             arguments,
             session_id,
             run_id,
+            workflow_run_id: None,
             call_id,
             resources,
             nested,

@@ -70,6 +70,7 @@ impl Frame {
             caller: self.caller.id().into(),
             session_id: self.session,
             run_id: self.run,
+            workflow_run_id: self.caller.remit.workflow,
             call_id: None,
             arguments,
             resources: Vec::new(),
@@ -85,6 +86,8 @@ pub(crate) enum Asker {
     Model,
     /// A model likewise, under the name of a tool that it found, so the journal lacks the arguments as they now are.
     ModelByAlias,
+    /// A workflow's step or a goal's check, which can be parked too.
+    Step,
     Host,
     /// A running tool, which may use tools that no model sees.
     Tool,
@@ -192,7 +195,7 @@ impl Call {
         self.dispatch(Asker::Host, tool, arguments).await
     }
 
-    async fn dispatch(&self, asker: Asker, tool: &str, arguments: &str) -> Result<String> {
+    pub(crate) async fn dispatch(&self, asker: Asker, tool: &str, arguments: &str) -> Result<String> {
         self.try_dispatch(asker, tool, arguments).await.map_err(|error| self.redactor().redact_error(error))
     }
 
@@ -246,10 +249,10 @@ impl Call {
             recorded_arguments: (asker != Asker::Model).then(|| request.arguments.to_string()),
             expendable,
             atomic,
-            consent: if matches!(asker, Asker::Model | Asker::ModelByAlias) {
-                Consent::Any { reviewable }
-            } else {
-                Consent::AtOnce
+            consent: match asker {
+                Asker::Host | Asker::Tool => Consent::AtOnce,
+                Asker::Step => Consent::Any { reviewable: false },
+                _ => Consent::Any { reviewable: reviewable && self.caller().remit.workflow.is_none() },
             },
             request,
             preview,

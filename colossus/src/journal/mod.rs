@@ -22,7 +22,7 @@ pub use keys::Lease;
 pub use listing::{Kind, Located, Roll};
 pub use segment::checkpoint_message;
 pub use stream::{Position, StreamWriter};
-pub use view::{Record, View};
+pub use view::{Record, View, WORKFLOW_KEY};
 pub use work::{Held, Rider};
 use writer::Writer;
 

@@ -7,7 +7,7 @@ use super::group::Batch;
 use super::keys::Lease;
 use super::segment::{Segment, Stored};
 use super::{Journal, Rider};
-use crate::contracts::{Error, ErrorKind, Event, Result};
+use crate::contracts::{CAUSE_KEY, Error, ErrorKind, Event, Result};
 use crate::domain::lock;
 
 /// A stream as it was read. A writer that starts here fails if anyone has changed it since.
@@ -70,7 +70,7 @@ impl StreamWriter {
 
     /// Has the next barrier commit these too, or fail.
     pub fn carry(&self, riders: Vec<Rider>) {
-        lock(&self.state).riders.extend(riders);
+        lock(&self.state).riders.extend(riders.into_iter().map(|rider| rider.caused_by(self.context.get(CAUSE_KEY))));
     }
 
     /// A barrier that adds `event` and the riders, or on a `Conflict` neither. Nothing else may be recorded meanwhile.

@@ -55,7 +55,7 @@ fn rebuilt<'a>(view: &View<'a>) -> Result<Group<'a>> {
                 (None, _) => None,
             };
         }
-        if segment.stream.starts_with("call:") {
+        if !segment.stream.starts_with("session:") {
             open_calls.remove(&segment.stream);
             open_calls.extend(segment.ends_within_an_effect().then(|| segment.stream.clone()));
         }

@@ -5,8 +5,11 @@ use std::str::FromStr;
 use super::keys::{self, Head, Lease, PAGE};
 use super::segment::Segment;
 use super::{Keys, Kind, Located, Position, damaged};
-use crate::contracts::{AuditRecord, Error, ErrorKind, Event, Result, Spent, Timestamp};
+use crate::contracts::{AuditRecord, Error, ErrorKind, Event, Result, Spent, Timestamp, WorkflowRunId};
 use crate::ports::{Order, Snapshot, Store};
+
+/// The key of the evidence's context that names the workflow run of which an event is a part.
+pub const WORKFLOW_KEY: &str = "workflow_run_id";
 
 /// An event that matched its hashes when it was read.
 pub struct Record {
@@ -22,6 +25,10 @@ impl Record {
     /// The id of the session, run or approval that the event concerns.
     pub fn id<T: FromStr>(&self, kind: Kind) -> Option<T> {
         self.context.get(kind.id_key())?.parse().ok()
+    }
+
+    pub fn workflow_run(&self) -> Option<WorkflowRunId> {
+        self.context.get(WORKFLOW_KEY)?.parse().ok()
     }
 }
 

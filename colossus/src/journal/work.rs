@@ -10,8 +10,8 @@ use serde_json::{Map, Value};
 use super::group::Batch;
 use super::listing::{CLOSED_KEY, OPEN_KEY, RECORD_KEY, SCOPE_KEY, feed_id};
 use super::segment::{Segment, Stored};
-use super::{Journal, Kind, Located, Record, Roll, View, damaged, keys};
-use crate::contracts::{Error, ErrorKind, Event, FEED_KEY, Result, Timestamp, Work};
+use super::{Journal, Kind, Located, Position, Record, Roll, View, damaged, keys};
+use crate::contracts::{CAUSE_KEY, Error, ErrorKind, Event, FEED_KEY, Result, Timestamp, Work, sha256_hex};
 use crate::ports::Order;
 
 const CREATED: &str = "created_at";
@@ -35,6 +35,14 @@ impl Rider {
     pub fn stream(&self) -> &str {
         &self.0.stream
     }
+
+    /// Says in the evidence which subscriptions led to the change.
+    pub fn caused_by(mut self, cause: Option<&String>) -> Self {
+        for record in &mut self.0.records {
+            record.context.extend(cause.map(|cause| (CAUSE_KEY.into(), cause.clone())));
+        }
+        self
+    }
 }
 
 impl<T: Work> Held<T> {
@@ -43,8 +51,14 @@ impl<T: Work> Held<T> {
     }
 
     pub fn stream(&self) -> String {
-        format!("{}:{}", T::KIND, self.info.id())
+        self.info
+            .unique_name()
+            .map_or_else(|| format!("{}:{}", T::KIND, self.info.id()), |name| named_stream::<T>(&self.actor, &name))
     }
+}
+
+fn named_stream<T: Work>(actor: &str, name: &str) -> String {
+    format!("{}:{}", T::KIND, &sha256_hex(format!("{actor}\n{name}"))[..32])
 }
 
 impl Journal {
@@ -105,6 +119,19 @@ impl View<'_> {
     pub fn held<T: Work>(&self, actor: &str, id: &T::Id) -> Result<Held<T>> {
         let (located, first) = self.find(Kind::Work(T::KIND), actor, &id.to_string())?;
         self.fold(&located, first)
+    }
+
+    /// The record with this id, whoever owns it, if it is in the list.
+    pub fn listed<T: Work>(&self, roll: Roll<'_>, id: &T::Id) -> Result<Option<Held<T>>> {
+        keys::read(self.snapshot, &roll.key(T::KIND, &id.to_string()))?
+            .map(|located| self.located(&located, roll))
+            .transpose()
+    }
+
+    /// The one of `actor`'s records that has this unique name.
+    pub fn named<T: Work>(&self, actor: &str, name: &str) -> Result<Option<Held<T>>> {
+        let Position { stream, version: last, .. } = self.position(&named_stream::<T>(actor, name))?;
+        (last > 0).then(|| self.located(&Located { stream, first: 1, last }, Roll::Of(actor))).transpose()
     }
 
     /// Up to `limit` records of a list, whoever owns them, in its order. `bounds` are ids, and exclusive.

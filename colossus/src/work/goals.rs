@@ -12,7 +12,7 @@ use crate::contracts::{
     RunId, RunInfo, RunStatus, Scope, SessionId, Timestamp, check_text,
 };
 use crate::domain::clip;
-use crate::gateway::{Watcher, cancelled};
+use crate::gateway::{Asker, Call, Frame, Ledger, Watcher, cancelled};
 use crate::journal::{Held, Position};
 
 const OBJECTIVE_KIB: usize = 256;
@@ -99,7 +99,46 @@ impl Agent {
         watcher: Option<Watcher>,
     ) -> Result<GoalInfo> {
         self.caller.require(Scope::RunsExecute)?;
-        let mut held = self.hold::<GoalInfo>(&id).await?;
+        let stream = pursuit(self.hold::<GoalInfo>(&id).await?.info.id);
+        if self.is_driven(&stream).await? {
+            return Err(Error::new(ErrorKind::Busy, format!("goal {id} is being pursued"))
+                .with_remedy("wait for that, or cancel it"));
+        }
+        let (claim, position) = self.take_stream(&stream, None).await?;
+        let (last, mut ledger) = (position.version, Ledger::default());
+        let ledger = self
+            .probing(move |probe| {
+                probe.view.each(&stream, 1..=last, |record| ledger.apply(&record.event)).map(|()| ledger)
+            })
+            .await?;
+        let frame = self.frame((None, None), position, last + 1, ledger, &claim, watcher);
+        frame.barrier().await?;
+        let stops = async {
+            halt.token.cancelled().await;
+            halt.pass_on(&claim.halt);
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            biased;
+            never = stops => never,
+            outcome = self.loop_until_ended(id, check, &claim.halt, &frame) => outcome,
+            never = self.runtime.listen() => match never {},
+        };
+        frame.stream.finish().await?;
+        let now = self.hold::<GoalInfo>(&id).await?.info;
+        outcome.or_else(|error| {
+            if now.status == GoalStatus::Cancelled && claim.halt.check().is_err() { Ok(now) } else { Err(error) }
+        })
+    }
+
+    async fn loop_until_ended(
+        &self,
+        id: GoalId,
+        check: Option<HostCheck>,
+        halt: &Halt,
+        frame: &Arc<Frame>,
+    ) -> Result<GoalInfo> {
+        let (mut held, watcher) = (self.hold::<GoalInfo>(&id).await?, &frame.watcher);
         // One that is blocked gets another iteration: whoever resumes it has presumably cleared the way.
         let mut is_judged = held.info.status == GoalStatus::Blocked && held.info.iterations < held.info.max_iterations;
         if held.info.status != GoalStatus::Active && !is_judged {
@@ -118,14 +157,14 @@ impl Agent {
             if let Some(run) = held.info.run_id.filter(|_| !is_judged) {
                 let run = match ended.take() {
                     Some(run) => run,
-                    None => self.finish_iteration(run, &halt, watcher.clone()).await?,
+                    None => self.finish_iteration(run, halt, watcher.clone()).await?,
                 };
                 match run.error {
                     // It got somewhere, or was stopped on an earlier occasion.
                     Some(error) if !matches!(error.kind(), ErrorKind::MaxTurns | ErrorKind::Cancelled) => {
                         return Err(error);
                     }
-                    _ => held = self.judge(id, check.as_ref(), &halt, watcher.as_ref()).await?,
+                    _ => held = self.judge(id, check.as_ref(), halt, frame).await?,
                 }
                 is_judged = held.info.status == GoalStatus::Active;
                 continue;
@@ -193,21 +232,20 @@ impl Agent {
         id: GoalId,
         check: Option<&HostCheck>,
         halt: &Halt,
-        watcher: Option<&Watcher>,
+        frame: &Arc<Frame>,
     ) -> Result<Held<GoalInfo>> {
         let mut held = self.hold::<GoalInfo>(&id).await?;
         let goal = &mut held.info;
         if goal.status != GoalStatus::Active {
             return Ok(held);
         }
-        let checking = async {
-            Ok(match (&goal.check, check) {
-                (Some(GoalCheck::Command(line)), _) => Some(self.run_check(line).await?),
-                (_, Some(check)) => Some(check(goal.clone()).await),
-                _ => None,
-            })
+        let checked = match (&goal.check, check) {
+            (Some(GoalCheck::Command(line)), _) => Some(run_check(frame, id, line).await),
+            (_, Some(check)) => Some(halt.unless_stopped(async { Ok(check(goal.clone()).await) }).await),
+            _ => None,
         };
-        let checked = halt.unless_stopped(checking).await?;
+        halt.check()?;
+        let checked = checked.transpose()?;
         goal.status = match (&checked, goal.claimed) {
             (Some(Ok(())), _) | (None, Some(GoalStatus::Complete)) => GoalStatus::Complete,
             (_, Some(GoalStatus::Blocked)) => GoalStatus::Blocked,
@@ -220,7 +258,7 @@ impl Agent {
                 .gateway
                 .redactor
                 .redact_owned(format!("The check failed: {}", clip(why.trim(), SUMMARY_BYTES)));
-            watcher.iter().for_each(|watcher| drop(watcher.send(RunEvent::Notice(clip(&why, 400).into()))));
+            frame.emit(|| RunEvent::Notice(clip(&why, 400).into()));
             goal.summary = Some(why);
         }
         if goal.status != GoalStatus::Active {
@@ -228,28 +266,6 @@ impl Agent {
             self.commit(vec![self.runtime.revise(&mut held, verb)?]).await?;
         }
         Ok(held)
-    }
-
-    async fn run_check(&self, line: &str) -> Result<Result<(), String>> {
-        #[derive(Deserialize)]
-        struct Ended {
-            exit_code: Option<i32>,
-            stdout: String,
-            stderr: String,
-        }
-        let output =
-            self.call_tool("shell.run".into(), json!({"command": line}).to_string()).await.map_err(|error| {
-                Error::new(error.kind(), format!("the goal's check could not run: {}", error.message()))
-                    .with_remedy("allow or approve shell.run, then resume the goal")
-            })?;
-        Ok(match serde_json::from_str(&output) {
-            Ok(Ended { exit_code: Some(0), .. }) => Ok(()),
-            Ok(Ended { exit_code, stdout, stderr }) => Err(format!(
-                "`{line}` {}\n{stdout}{stderr}",
-                exit_code.map_or("was stopped".into(), |code| format!("exited with {code}"))
-            )),
-            Err(_) => Err(output),
-        })
     }
 
     /// What the model of one of the goal's runs says of it.
@@ -278,9 +294,43 @@ impl Agent {
             }))
         };
         let goal = self.change(&id, cancel).await?;
+        if self.is_driven(&pursuit(id)).await? {
+            self.signal(&pursuit(id), None, None).await?;
+        }
         if let Some(run) = goal.run_id {
             self.cancel(run).await?;
         }
         Ok(goal)
     }
+}
+
+/// The stream whose lease admits one pursuer, and that holds the effects of the goal's checks.
+fn pursuit(id: GoalId) -> String {
+    format!("pursuit:{id}")
+}
+
+async fn run_check(frame: &Arc<Frame>, goal: GoalId, line: &str) -> Result<Result<(), String>> {
+    #[derive(Deserialize)]
+    struct Ended {
+        exit_code: Option<i32>,
+        stdout: String,
+        stderr: String,
+    }
+    if let Some(unanswered) = frame.ledger().deferred().first() {
+        return Err(unanswered.waiting());
+    }
+    let call = Call::new(frame, Some((format!("goal:{goal}"), frame.stream.version())));
+    let output =
+        call.dispatch(Asker::Step, "shell.run", &json!({"command": line}).to_string()).await.map_err(|error| {
+            Error::new(error.kind(), format!("the goal's check could not run: {}", error.message()))
+                .with_remedy("allow or approve shell.run, then resume the goal")
+        })?;
+    Ok(match serde_json::from_str(&output) {
+        Ok(Ended { exit_code: Some(0), .. }) => Ok(()),
+        Ok(Ended { exit_code, stdout, stderr }) => Err(format!(
+            "`{line}` {}\n{stdout}{stderr}",
+            exit_code.map_or("was stopped".into(), |code| format!("exited with {code}"))
+        )),
+        Err(_) => Err(output),
+    })
 }

@@ -1,6 +1,7 @@
 mod command;
 pub mod disk;
 pub mod kills;
+pub mod mortal;
 pub mod reactive;
 mod server;
 pub mod services;
