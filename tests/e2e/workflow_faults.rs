@@ -55,7 +55,7 @@ async fn each_fault_is_named_with_its_line_before_anything_runs() {
     let bomb: String = (1..10).map(|n| format!("    k{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).collect();
     let bomb = format!("steps:\n- id: a\n  type: emit\n  value:\n    k0: &a0 lol\n{bomb}");
     for (text, fault) in [
-        (bomb, "alias"),
+        (bomb, "too complex"),
         (format!("steps: [{{id: a, type: emit, value: {}", "[".repeat(5000)), "line 4"),
         ("x".repeat(2 << 20), "limit of 1 MiB"),
     ] {

@@ -1,4 +1,4 @@
-use colossus_sdk::{Answer, Approval, ApprovalId, Colossus, EffectRequest, Result, RunId};
+use colossus_sdk::{Answer, Approval, ApprovalId, Colossus, EffectRequest, Result};
 
 use crate::args::{Global, Page};
 use crate::output::{Exit, Output, or_blank};

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use colossus_sdk::workflow::{Source, StepNode, Workflow, WorkflowId, WorkflowRunInfo, WorkflowStatus};
+use colossus_sdk::workflow::{Source, StepNode, WaitKind, Workflow, WorkflowId, WorkflowRunInfo, WorkflowStatus};
 use colossus_sdk::{ApprovalMode, Colossus, Result, WorkflowRunId};
 use serde_json::{Value, json};
 

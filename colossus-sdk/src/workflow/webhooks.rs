@@ -36,7 +36,8 @@ impl Records<TriggerInfo<Webhook>> {
         }
         let engine = engine(&self.colossus);
         let webhook = engine.webhook(id).await?;
-        let secret = self.colossus.setup.connector.credentials.resolve(&webhook.info.rule.secret_reference).await?;
+        let secret =
+            self.colossus.setup.connector.credentials.resolve_text(&webhook.info.rule.secret_reference).await?;
         let header = |name: &str| {
             let found = headers.iter().find(|(own, _)| own.as_ref().trim().eq_ignore_ascii_case(name));
             found.map(|(_, value)| value.as_ref().trim()).ok_or_else(|| refused(&format!("it has no {name} header")))

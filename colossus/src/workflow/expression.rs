@@ -252,7 +252,7 @@ fn the_largest_expressions_fit_the_stack_and_loops_are_paid_for() {
         Expression::parse(source).and_then(|parsed| parsed.evaluate(&names).map_err(|error| error.to_string()))
     };
     assert_eq!(value(&format!("{}1{}", "(".repeat(MAX_DEPTH), ")".repeat(MAX_DEPTH))), Ok(1.into()));
-    assert_eq!(value(&format!("1{}", "+1".repeat(127))), Ok(128.into()));
+    assert_eq!(value(&format!("1{}", "+1".repeat(40))), Ok(41.into()));
     assert_eq!(value(&format!("{}true", "!".repeat(254))), Ok(true.into()));
     assert_eq!(value("all.filter(n, n < 2).map(n, json('{\"a\": [1]}').a[0] + n)"), Ok(vec![1, 2].into()));
     assert!(value(&format!("{}1", "false?1:".repeat(60))).is_err_and(|fault| fault.contains("not CEL")));

@@ -1,13 +1,12 @@
 //! Registered definitions. A narrower caller can use those of the callers that it is within.
 
+use serde::Deserialize;
+
 use super::compile::Compiler;
 use super::program::Program;
 use super::{Engine, Fault, Workflow, check_value, invalid};
-use crate::contracts::{
-    Error, ErrorKind, Result, Scope, Timestamp, WorkflowId, WorkflowInfo, canonical_json, sha256_hex,
-};
+use crate::contracts::{Error, ErrorKind, Result, Scope, Timestamp, WorkflowId, WorkflowInfo};
 use crate::journal::{Held, View};
-use serde::Deserialize;
 
 pub(super) fn registered(view: &View<'_>, actor: &str, name: &str, version: &str) -> Result<(WorkflowInfo, Workflow)> {
     for end in [actor.len()].into_iter().chain(actor.rmatch_indices('/').map(|(at, _)| at)) {
