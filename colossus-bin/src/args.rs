@@ -6,7 +6,7 @@ use colossus_sdk::ApprovalMode;
 
 use crate::commands::{
     agents, approvals, audit, codex, config, context, credentials, decisions, effects, goals, integrations, mcp,
-    memories, models, plans, plugins, policy, provider, research, run, runs, sessions, state, tasks, workflow,
+    memories, models, plans, plugins, policy, provider, research, run, runs, sessions, state, tasks, worker, workflow,
 };
 
 /// Runs an agent that acts only under explicit authority, and keeps evidence of all that it does.
@@ -101,6 +101,8 @@ pub enum Command {
     /// Register, run and trigger durable workflows
     #[command(subcommand)]
     Workflow(workflow::Command),
+    /// Do queued work, and serve `run` and enrolled applications, until stopped
+    Worker(worker::Arguments),
     /// Inspect tools
     #[command(subcommand)]
     Tools(Tools),

@@ -45,6 +45,17 @@ impl Global {
         Ok(colossus)
     }
 
+    /// The same for a run, which the workspace's worker takes if it is up.
+    pub async fn converse(&self, mode: ApprovalMode) -> Result<Colossus> {
+        let colossus =
+            self.attended(self.builder().approval_mode(self.approval_mode.unwrap_or(mode)).prefer_worker()).await?;
+        if colossus.is_connected() && self.approval_mode.is_some() {
+            note("note: the worker takes this run, under its own approval mode");
+        }
+        warn(&colossus.effective().warnings);
+        Ok(colossus)
+    }
+
     /// For a change that the user has typed out, which is their approval of it.
     pub async fn administer(&self) -> Result<Colossus> {
         self.attended(self.builder().approval_mode(self.approval_mode.unwrap_or(ApprovalMode::FullAccess))).await
@@ -86,7 +97,7 @@ async fn approve(approval: Approval) -> Answer {
     }
 }
 
-async fn answer(question: String, _: colossus_sdk::Cx) -> Option<String> {
+async fn answer(question: String) -> Option<String> {
     can_ask().then_some(())?;
     let barred: String = question.lines().map(|line| format!("  | {line}\n")).collect();
     Some(ask_during_run(format!("The model asks:\n{barred}Your answer: ")).await).filter(|answer| !answer.is_empty())

@@ -97,6 +97,27 @@ impl Audit {
         self.journal()?.read(copy).await
     }
 
+    /// Copies the state, with its chain intact, into the empty store that `other` would open, such as a PostgreSQL
+    /// schema. No run may be going on. Returns the verification of the copy.
+    pub async fn copy_to(&self, other: Open) -> Result<Verification> {
+        let refuse = |cause: &str, remedy: &str| Err(Error::new(ErrorKind::Conflict, cause).with_remedy(remedy));
+        if self.0.agent.open_runs().await?.0 > 0 {
+            return refuse("runs are going on, which the copy would repeat", "stop them, and every worker");
+        }
+        self.verify().await?.into_result()?;
+        let target = blocking(|| crate::compose::compose(other)?.open_store(false)).await?;
+        let copy = move |view: &colossus_core::journal::View<'_>| {
+            if !target.snapshot()?.scan(&[][..]..=&[0xff][..], crate::ports::Order::Ascending, 1)?.is_empty() {
+                return refuse(
+                    "the store to copy into is not empty",
+                    "name a new schema or file; if an earlier copy was cut short, drop that",
+                );
+            }
+            view.copy_to(&*target).and_then(|_| view.verify_copy(&*target))
+        };
+        self.journal()?.read(copy).await
+    }
+
     /// Derives every index again from the records, which must be whole, and then verifies the journal.
     pub async fn rebuild_indexes(&self) -> Result<Verification> {
         self.journal_to_change()?.rebuild_indexes().await

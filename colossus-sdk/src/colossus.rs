@@ -15,9 +15,32 @@ use crate::{
 pub struct Colossus {
     pub(crate) agent: Agent,
     pub(crate) setup: Arc<Setup>,
+    #[cfg(feature = "worker")]
+    pub(crate) remote: Option<crate::worker::Remote>,
 }
 
+/// Returns from a method with the worker's answer, if the handle is on one.
+macro_rules! via_worker {
+    ($colossus:expr, $($call:tt)+) => {
+        #[cfg(feature = "worker")]
+        if let Some(remote) = &$colossus.remote {
+            return remote.$($call)+.await;
+        }
+    };
+}
+
+pub(crate) use via_worker;
+
 impl Colossus {
+    pub(crate) fn new(agent: Agent, setup: Setup) -> Self {
+        Self {
+            agent,
+            setup: Arc::new(setup),
+            #[cfg(feature = "worker")]
+            remote: None,
+        }
+    }
+
     /// Starts to open the folder `workspace`. Choose a model, tools and state on the builder, then await it.
     pub fn open_workspace(workspace: impl AsRef<Path>, caller: Caller) -> Open {
         Open::new(workspace.as_ref().into(), caller)
@@ -27,7 +50,13 @@ impl Colossus {
     ///
     /// It has only what both callers are granted, and sees only what was made through a handle of the same name.
     pub fn for_caller(&self, caller: Caller) -> Self {
-        Self { agent: self.agent.for_caller(&caller), setup: self.setup.clone() }
+        Self {
+            agent: self.agent.for_caller(&caller),
+            setup: self.setup.clone(),
+            // A worker knows only the enrolled caller, so a narrower one gets nothing.
+            #[cfg(feature = "worker")]
+            remote: None,
+        }
     }
 
     /// Whose handle this is.
@@ -46,7 +75,7 @@ impl Colossus {
         name: &str,
         arguments: A,
     ) -> impl Future<Output = Result<String>> + Send + use<A> {
-        let (Self { agent, setup }, name, arguments) =
+        let (Self { agent, setup, .. }, name, arguments) =
             (self.clone(), name.to_owned(), serde_json::to_string(&arguments));
         async move {
             let unusable = |cause| Error::new(ErrorKind::InvalidInput, "the arguments are not JSON").with_source(cause);
@@ -64,7 +93,7 @@ impl Colossus {
 
     /// The caller's conversations.
     pub fn sessions(&self) -> Sessions {
-        Sessions(self.agent.clone(), self.setup.clone())
+        Sessions(self.clone())
     }
 
     /// The caller's runs.
@@ -74,7 +103,7 @@ impl Colossus {
 
     /// The approvals that the caller's runs are parked for.
     pub fn approvals(&self) -> Approvals {
-        Approvals(self.agent.clone())
+        Approvals(self.clone())
     }
 
     /// The jobs of the caller's child agents.

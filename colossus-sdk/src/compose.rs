@@ -53,7 +53,12 @@ pub(crate) struct Setup {
     pub config: Config,
     pub resolution: Resolution,
     pub instructions: InstructionFiles,
+    /// Where the workspace's worker has its sockets and its key, if there is a place for that.
+    #[cfg_attr(not(feature = "worker"), expect(dead_code))]
+    pub worker_folder: Option<PathBuf>,
     pub warnings: Vec<String>,
+    #[cfg(feature = "worker")]
+    pub is_offline: bool,
     pub connector: Connector,
     #[cfg(feature = "memory")]
     pub library: Arc<adapters::recall::Library>,
@@ -73,19 +78,58 @@ pub(crate) struct Composed {
     pub gateway: Gateway,
     pub caller: Caller,
     store: Option<Arc<dyn Store>>,
+    #[cfg(feature = "postgres")]
+    database_url: Option<zeroize::Zeroizing<String>>,
     #[cfg(feature = "keys")]
     keys: Option<crate::Keys>,
 }
 
+impl Composed {
+    /// It blocks.
+    pub fn open_store(&mut self, read_only: bool) -> Result<Arc<dyn Store>> {
+        let (given, Setup { config, resolution, .. }) = (self.store.take(), &self.setup);
+        let storage = &config.0.storage;
+        match (given, &resolution.state_path) {
+            (Some(store), _) => Ok(store),
+            (None, Some(path)) => adapters::file_store(path, storage.sharing, read_only).or_else(|error| {
+                // The worker may have the file to itself, and then serves it.
+                #[cfg(all(feature = "worker", unix))]
+                if let Some(served) = self
+                    .setup
+                    .worker_folder
+                    .as_ref()
+                    .filter(|_| error.kind() == crate::ErrorKind::Busy && !self.setup.is_offline)
+                    .and_then(|folder| crate::worker::served_store(folder))
+                {
+                    return Ok(served);
+                }
+                Err(error)
+            }),
+            (None, None) if storage.adapter != StorageAdapter::Postgres => Ok(Arc::new(MemoryStore::new())),
+            #[cfg(feature = "postgres")]
+            _ => adapters::postgres::open(
+                &storage.postgres.clone().unwrap_or_default(),
+                self.database_url.as_deref().map(|url| &**url),
+                &self.setup.connector,
+                read_only,
+            ),
+            #[cfg(not(feature = "postgres"))]
+            _ => Err(config::not_built("PostgreSQL store", "postgres")),
+        }
+    }
+}
+
 pub(crate) async fn open(open: Open) -> Result<Colossus> {
     let (read_only, budget) = (open.read_only, open.budget);
+    #[cfg(feature = "worker")]
+    let (reach, approver) = (open.reach.clone(), open.approver.clone());
+    let mut composed = blocking(|| compose(open)).await?;
+    #[cfg(feature = "worker")]
+    if let Some(remote) = reach.worker_of(&composed.setup, &composed.caller, approver).await? {
+        return connected(composed, remote).await;
+    }
     let (Composed { setup, gateway, caller, .. }, store, protection) = blocking(move || {
-        let mut composed = compose(open)?;
-        let store = match (composed.store.take(), &composed.setup.resolution.state_path) {
-            (Some(store), _) => store,
-            (None, Some(path)) => adapters::file_store(path, composed.setup.config.0.storage.sharing, read_only)?,
-            (None, None) => Arc::new(MemoryStore::new()),
-        };
+        let store = composed.open_store(read_only)?;
         #[cfg(feature = "keys")]
         let protection = adapters::keys::protection(composed.keys.take(), &composed.setup, &*store)?;
         #[cfg(all(feature = "keys", feature = "memory"))]
@@ -112,7 +156,18 @@ pub(crate) async fn open(open: Open) -> Result<Colossus> {
     if !read_only && runtime.journal.damage().is_none() {
         runtime.recover().await?;
     }
-    Ok(Colossus { agent: Agent::new(Arc::new(runtime), caller), setup: Arc::new(setup) })
+    Ok(Colossus::new(Agent::new(Arc::new(runtime), caller), setup))
+}
+
+/// A handle whose runs, sessions and approvals are a worker's. It has no journal, and refuses all else that needs one.
+#[cfg(feature = "worker")]
+pub(crate) async fn connected(
+    Composed { setup, gateway, caller, .. }: Composed,
+    remote: crate::worker::Remote,
+) -> Result<Colossus> {
+    let journal = Journal::open(Arc::new(MemoryStore::new()), None, false).await?;
+    let runtime = Runtime::new(journal, Arc::new(gateway), setup.config.0.limits(None), adapters::file_hash, None);
+    Ok(Colossus { remote: Some(remote), ..Colossus::new(Agent::new(Arc::new(runtime), caller.remote()), setup) })
 }
 
 /// Does all but open the store. It blocks, and creates nothing but a note of a repository's document.
@@ -125,6 +180,14 @@ pub(crate) fn compose(mut open: Open) -> Result<Composed> {
     config.0.sandbox.network_destinations.append(&mut open.destinations);
     config.0.mcp.servers.append(&mut open.servers);
     config.0.subagents.agents.append(&mut open.agents);
+    #[cfg(feature = "postgres")]
+    if open.database_url.is_some() {
+        config.0.storage.adapter = StorageAdapter::Postgres;
+    }
+    #[cfg(feature = "worker")]
+    if open.reach.is_offline {
+        config.0.storage.sharing = config::Sharing::Exclusive;
+    }
     config.amend(std::mem::take(&mut open.actions), open.max_turns)?;
     let document = &config.0;
 
@@ -136,7 +199,7 @@ pub(crate) fn compose(mut open: Open) -> Result<Composed> {
                 .map_err(|cause| invalid("the state folder cannot be used").with_source(cause))?;
             (None, Some(folder.join("state.redb")))
         }
-        None if document.storage.adapter == StorageAdapter::Ephemeral => (None, None),
+        None if document.storage.adapter != StorageAdapter::Redb => (None, None),
         None => {
             let path = document.storage.path.as_deref().unwrap_or(Path::new("state.redb"));
             let path = match document.storage.location {
@@ -185,12 +248,17 @@ pub(crate) fn compose(mut open: Open) -> Result<Composed> {
         Some(own) => own.anchor.as_ref().map(|path| workspace.join(path)).or(state_path.as_ref().map(beside)),
         None => anchor_path,
     };
+    let in_partition = partition.as_ref().map(|partition| partition.confine(Path::new("worker"))).transpose()?;
+    let worker_folder = state_path.as_deref().map(adapters::worker_folder).or(in_partition);
     let exports = document.audit.exporter.path.as_ref().map(|path| workspace.join(path));
     let state_files = state_path
         .iter()
         .flat_map(|path| adapters::state_files(path).into_iter().chain([adapters::index_folder(path)]));
-    let private: Vec<PathBuf> =
-        [home.path(), scratch.clone(), anchor_path.clone(), exports].into_iter().flatten().chain(state_files).collect();
+    let private: Vec<PathBuf> = [home.path(), scratch.clone(), anchor_path.clone(), exports, worker_folder.clone()]
+        .into_iter()
+        .flatten()
+        .chain(state_files)
+        .collect();
     let place = Place {
         workspace: &workspace,
         sandbox: &document.sandbox,
@@ -255,7 +323,10 @@ pub(crate) fn compose(mut open: Open) -> Result<Composed> {
             config,
             resolution,
             instructions,
+            worker_folder,
             warnings,
+            #[cfg(feature = "worker")]
+            is_offline: open.reach.is_offline,
             connector,
             #[cfg(feature = "memory")]
             library,
@@ -271,6 +342,8 @@ pub(crate) fn compose(mut open: Open) -> Result<Composed> {
         gateway,
         caller: open.caller,
         store,
+        #[cfg(feature = "postgres")]
+        database_url: open.database_url,
         #[cfg(feature = "keys")]
         keys: open.keys,
     })

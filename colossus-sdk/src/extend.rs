@@ -183,7 +183,13 @@ impl crate::Colossus {
     }
 
     /// What is installed in the home is its user's, and no tenant's.
-    #[cfg(any(feature = "mcp-oauth", feature = "plugins", feature = "integrations", feature = "memory"))]
+    #[cfg(any(
+        feature = "mcp-oauth",
+        feature = "plugins",
+        feature = "integrations",
+        feature = "memory",
+        feature = "worker"
+    ))]
     pub(crate) fn require_owner(&self) -> Result<()> {
         self.agent.whole_journal().map(drop)
     }

@@ -33,7 +33,10 @@ mod research;
 mod run;
 mod tool;
 mod underway;
+mod watch;
 mod work;
+#[cfg(feature = "worker")]
+pub mod worker;
 #[cfg(feature = "workflows")]
 pub mod workflow;
 
@@ -94,6 +97,7 @@ pub use research::ResearchBuilder;
 pub use run::{Run, RunBuilder};
 pub use tool::{Cx, Tool, ToolError};
 pub use underway::Underway;
+pub use watch::Watch;
 pub use work::{NamedAgent, Records};
 
 /// The manual's Rust programs, compiled as tests.
@@ -113,6 +117,9 @@ mod manual {
     #[cfg(feature = "memory")]
     #[doc = include_str!("../../docs/work.md")]
     struct Work;
+    #[cfg(all(feature = "worker", feature = "postgres"))]
+    #[doc = include_str!("../../docs/scaling.md")]
+    struct Scaling;
     #[cfg(feature = "workflows")]
     #[doc = include_str!("../../docs/workflows.md")]
     struct Workflows;

@@ -37,6 +37,10 @@ pub struct Open {
     pub(crate) destinations: Vec<String>,
     pub(crate) servers: BTreeMap<String, crate::config::ServerSettings>,
     pub(crate) uses_installed: bool,
+    #[cfg(feature = "postgres")]
+    pub(crate) database_url: Option<Zeroizing<String>>,
+    #[cfg(feature = "worker")]
+    pub(crate) reach: crate::worker::Reach,
     pub(crate) agents: BTreeMap<String, crate::NamedAgent>,
     pub(crate) traces_content: bool,
     pub(crate) policy: Option<Arc<dyn Policy>>,
@@ -81,6 +85,10 @@ impl Open {
             destinations: Vec::new(),
             servers: BTreeMap::new(),
             uses_installed: false,
+            #[cfg(feature = "postgres")]
+            database_url: None,
+            #[cfg(feature = "worker")]
+            reach: Default::default(),
             agents: BTreeMap::new(),
             traces_content: false,
             policy: None,
@@ -187,10 +195,19 @@ impl Open {
     /// Offers `user.ask`, whose questions go to `answer`. With `None`, the model is told to go on without an answer.
     pub fn on_question<F, Fut>(self, answer: F) -> Self
     where
-        F: FnOnce(String, crate::Cx) -> Fut + Clone + Send + Sync + 'static,
+        F: FnOnce(String) -> Fut + Clone + Send + Sync + 'static,
         Fut: Future<Output = Option<String>> + Send + 'static,
     {
-        self.tool(crate::adapters::ask::tool(answer))
+        let answer = Arc::new(answer);
+        #[cfg(feature = "worker")]
+        let this = {
+            let (mut this, answer) = (self, answer.clone());
+            this.reach.answerer = Some(Arc::new(move |question| Box::pin(F::clone(&answer)(question))));
+            this
+        };
+        #[cfg(not(feature = "worker"))]
+        let this = self;
+        this.tool(crate::adapters::ask::tool(answer))
     }
 
     /// Adds an action to `access.actions.allow`, so that it needs no approval.
@@ -254,6 +271,29 @@ impl Open {
     /// Keeps state only until the last handle is dropped.
     pub fn in_memory(self) -> Self {
         self.store(crate::testing::MemoryStore::new())
+    }
+
+    /// Keeps state in PostgreSQL, at this connection string. A document's `storage.postgres` still gives the schema, the
+    /// TLS and the lease, whose defaults are `colossus`, verified, and 30 seconds.
+    #[cfg(feature = "postgres")]
+    pub fn postgres(mut self, url: impl Into<String>) -> Self {
+        (self.database_url, self.state) = (Some(url.into().into()), None);
+        self
+    }
+
+    /// If the workspace's worker is up, gives a handle on that, as [`Colossus::connect`] does. Its runs then have the
+    /// worker's models, tools and approval mode, and this builder's callbacks answer for them.
+    #[cfg(feature = "worker")]
+    pub fn prefer_worker(mut self) -> Self {
+        self.reach.prefers_worker = true;
+        self
+    }
+
+    /// Fails with `Busy` if another process has the state file open, and keeps others out, as enrollment needs.
+    #[cfg(feature = "worker")]
+    pub fn offline(mut self) -> Self {
+        self.reach.is_offline = true;
+        self
     }
 
     /// Keeps state in the host's own store.
@@ -325,7 +365,7 @@ impl IntoFuture for Open {
     }
 }
 
-struct Callback<F>(F);
+pub(crate) struct Callback<F>(pub F);
 
 #[async_trait]
 impl<F, Fut> Approver for Callback<F>

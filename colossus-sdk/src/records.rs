@@ -1,14 +1,13 @@
 //! A caller's view of the journal.
 
 use std::pin::Pin;
-use std::sync::Arc;
 
 use colossus_core::agent::{Agent, Page};
 
-use crate::compose::Setup;
+use crate::colossus::via_worker;
 use crate::{
     Answer, Approval, ApprovalId, Colossus, ContextStatus, EffectId, Message, Replay, Result, Run, RunId, RunInfo,
-    SessionId, SessionInfo, SnapshotId, SnapshotInfo, UnknownEffect,
+    SessionId, SessionInfo, SnapshotId, SnapshotInfo, UnknownEffect, Watch,
 };
 
 type Pending<T> = Pin<Box<dyn Future<Output = Result<Vec<T>>> + Send>>;
@@ -28,6 +27,14 @@ impl<T, Id> List<T, Id> {
     ) -> Self {
         let agent = agent.clone();
         Self { before: None, limit: 100, read: Box::new(move |page| Box::pin(read(agent, page))) }
+    }
+
+    fn of<F: Future<Output = Result<Vec<T>>> + Send + 'static>(
+        colossus: &Colossus,
+        read: impl FnOnce(Colossus, Page) -> F + Send + 'static,
+    ) -> Self {
+        let own = colossus.clone();
+        Self::new(&colossus.agent, |_, page| read(own, page))
     }
 
     /// The most records to return. The default is 100.
@@ -53,65 +60,74 @@ impl<T, Id: ToString> IntoFuture for List<T, Id> {
 }
 
 /// One caller's conversations. Another caller's are not found.
-pub struct Sessions(pub(crate) Agent, #[cfg_attr(not(feature = "memory"), expect(dead_code))] pub(crate) Arc<Setup>);
+pub struct Sessions(pub(crate) Colossus);
 
 impl Sessions {
     /// Creates an empty one. A run that names no session creates its own.
     pub async fn create(&self) -> Result<SessionInfo> {
-        self.0.create_session().await
+        via_worker!(self.0, create_session());
+        self.0.agent.create_session().await
     }
 
     /// Lists them.
     pub fn list(&self) -> List<SessionInfo, SessionId> {
-        List::new(&self.0, |agent, page| async move { agent.sessions(page).await })
+        List::of(&self.0, async |colossus, page| {
+            via_worker!(colossus, sessions(page));
+            colossus.agent.sessions(page).await
+        })
     }
 
     /// Describes one.
     pub async fn get(&self, id: SessionId) -> Result<SessionInfo> {
-        self.0.session(id).await
+        via_worker!(self.0, session(id));
+        self.0.agent.session(id).await
     }
 
     /// The one that was created or prompted last.
     pub async fn latest(&self) -> Result<Option<SessionInfo>> {
-        self.0.latest_session().await
+        via_worker!(self.0, latest_session());
+        self.0.agent.latest_session().await
     }
 
     /// All of one's messages, oldest first, with whole tool results.
     pub async fn messages(&self, id: SessionId) -> Result<Vec<Message>> {
-        self.0.messages(id).await
+        via_worker!(self.0, messages(id));
+        self.0.agent.messages(id).await
     }
 
     /// How full one's context is, for the primary model.
     pub async fn context(&self, id: SessionId) -> Result<ContextStatus> {
-        self.0.context_status(id).await
+        self.0.agent.context_status(id).await
     }
 
     /// Replaces one's older messages with a summary now, in what models are sent.
     pub async fn compact(&self, id: SessionId) -> Result<SnapshotInfo> {
-        self.0.compact(id).await
+        via_worker!(self.0, compact(id));
+        self.0.agent.compact(id).await
     }
 
     /// Lists one's snapshots. The newest is in force.
     pub fn snapshots(&self, id: SessionId) -> List<SnapshotInfo, SnapshotId> {
-        List::new(&self.0, move |agent, page| async move { agent.snapshots(id, page).await })
+        List::new(&self.0.agent, move |agent, page| async move { agent.snapshots(id, page).await })
     }
 
     /// Puts an earlier snapshot back in force, with every message since it, or with `None` the whole history.
     pub async fn restore(&self, id: SessionId, snapshot: Option<SnapshotId>) -> Result<SnapshotInfo> {
-        self.0.restore(id, snapshot).await
+        self.0.agent.restore(id, snapshot).await
     }
 
     /// Branches one. The branch refers to the history that they share, and copies none of it.
     pub fn fork(&self, id: SessionId) -> Fork {
-        Fork { agent: self.0.clone(), session: id, at: None, visible_only: false }
+        Fork { colossus: self.0.clone(), session: id, at: None, visible_only: false }
     }
 
     /// Removes, for good, all that was said and kept in one, also from its forks, with its children and its records of
     /// work. The evidence stays, and still verifies.
     pub async fn erase(&self, id: SessionId) -> Result<()> {
-        self.0.erase(id).await?;
+        via_worker!(self.0, erase(id));
+        self.0.agent.erase(id).await?;
         #[cfg(feature = "memory")]
-        self.1.library.discard_index().await?;
+        self.0.setup.library.discard_index().await?;
         Ok(())
     }
 }
@@ -122,12 +138,22 @@ pub struct Runs(pub(crate) Colossus);
 impl Runs {
     /// Lists them.
     pub fn list(&self) -> List<RunInfo, RunId> {
-        List::new(&self.0.agent, |agent, page| async move { agent.runs(page).await })
+        List::of(&self.0, async |colossus, page| {
+            via_worker!(colossus, runs(page));
+            colossus.agent.runs(page).await
+        })
     }
 
     /// Describes one, however it ended.
     pub async fn get(&self, id: RunId) -> Result<RunInfo> {
+        via_worker!(self.0, run(id));
         self.0.agent.run(id).await
+    }
+
+    /// Follows one, in whichever process, by what the journal has of it: from its start, or after an event's cursor.
+    pub async fn watch(&self, id: RunId, after: Option<&str>) -> Result<Watch> {
+        via_worker!(self.0, watch(id, after));
+        Ok(Watch::local(self.0.agent.watch(id, after).await?))
     }
 
     /// One's effects and denials, in order, with how long each took and what each model call used.
@@ -137,17 +163,20 @@ impl Runs {
 
     /// Cancels one, in whichever process, with its children, and returns it once it has stopped.
     pub async fn cancel(&self, id: RunId) -> Result<RunInfo> {
+        via_worker!(self.0, cancel(id));
         self.0.agent.cancel(id).await
     }
 
     /// Sends a message into one, in whichever process, as [`Run::steer`] does.
     pub async fn steer(&self, id: RunId, message: impl Into<String>) -> Result<()> {
+        via_worker!(self.0, steer(id, message.into()));
         self.0.agent.steer(id, message.into()).await
     }
 
     /// Continues a session's latest run: a parked one whose approvals have been answered, or one that failed or was
     /// interrupted, which gets its turns and its budget afresh. This process needs the run's model and tools.
     pub async fn resume(&self, id: RunId) -> Result<Run> {
+        via_worker!(self.0, resume(id));
         let (watcher, events) = tokio::sync::mpsc::unbounded_channel();
         self.0.setup.connector.credentials.read_vault().await;
         Ok(Run::new(self.0.agent.resume(id, Some(watcher)).await?, events))
@@ -169,17 +198,21 @@ impl Runs {
 }
 
 /// The approvals that one caller's runs were parked for, in approval mode `Defer`.
-pub struct Approvals(pub(crate) Agent);
+pub struct Approvals(pub(crate) Colossus);
 
 impl Approvals {
     /// Lists those without an answer.
     pub fn list(&self) -> List<Approval, ApprovalId> {
-        List::new(&self.0, |agent, page| async move { agent.approvals(page).await })
+        List::of(&self.0, async |colossus, page| {
+            via_worker!(colossus, approvals(page));
+            colossus.agent.approvals(page).await
+        })
     }
 
-    /// Answers one, for good. Nothing runs until [`Runs::resume`].
+    /// Answers one, for good. A worker's run is then queued again, and any other waits for [`Runs::resume`].
     pub async fn answer(&self, id: ApprovalId, answer: Answer) -> Result<Approval> {
-        self.0.answer(id, answer).await
+        via_worker!(self.0, answer(id, answer));
+        self.0.agent.answer(id, answer).await
     }
 }
 
@@ -201,7 +234,7 @@ impl Effects {
 /// Where and how to branch a session. Await it to get the branch.
 #[must_use = "await it"]
 pub struct Fork {
-    agent: Agent,
+    colossus: Colossus,
     session: SessionId,
     at: Option<RunId>,
     visible_only: bool,
@@ -224,6 +257,9 @@ impl IntoFuture for Fork {
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { self.agent.fork(self.session, self.at, self.visible_only).await })
+        Box::pin(async move {
+            via_worker!(self.colossus, fork(self.session, self.at, self.visible_only));
+            self.colossus.agent.fork(self.session, self.at, self.visible_only).await
+        })
     }
 }

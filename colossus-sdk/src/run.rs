@@ -1,21 +1,22 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use colossus_core::agent::{NewRun, Started};
+use colossus_core::agent::{Halt, NewRun, Started, Steering};
 use colossus_core::gateway::Watcher;
 use futures_util::Stream;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 
+use crate::colossus::via_worker;
 use crate::{Attachment, Budget, Colossus, Error, ErrorKind, PlanId, Result, RunEvent, RunId, RunInfo, SessionId};
 
 /// A run that has not started. Awaiting it gives the completed run, or the error that any other ending is.
 #[must_use = "await or start it"]
 pub struct RunBuilder {
-    colossus: Colossus,
-    new: NewRun,
-    instructions: Option<String>,
+    pub(crate) colossus: Colossus,
+    pub(crate) new: NewRun,
+    pub(crate) instructions: Option<String>,
     /// The plan that it executes, in place of a prompt.
     pub(crate) executes: Option<PlanId>,
 }
@@ -76,8 +77,24 @@ impl RunBuilder {
 
     /// Starts the run, and returns once it is in the journal.
     pub async fn start(self) -> Result<Run> {
+        via_worker!(self.colossus.clone(), start(self));
         let (watcher, events) = mpsc::unbounded_channel();
         Ok(Run::new(self.launch(Some(watcher)).await?, events))
+    }
+
+    /// Records the run for a worker, and returns it. [`Runs::watch`](crate::Runs::watch) follows it.
+    ///
+    /// With a key, the same request gives the same run however often it is made, and another is a `Conflict`.
+    pub async fn queue(self, idempotency_key: Option<&str>) -> Result<RunInfo> {
+        if self.executes.is_some() {
+            return Err(
+                Error::new(ErrorKind::InvalidInput, "a plan's execution cannot be queued").with_remedy("start it")
+            );
+        }
+        via_worker!(self.colossus.clone(), queue(self, idempotency_key));
+        self.colossus.setup.connector.credentials.read_vault().await;
+        let instructions = crate::instructions::snapshot(&self.colossus.setup, self.instructions).await?;
+        self.colossus.agent.queue(NewRun { instructions, ..self.new }, idempotency_key.map(Into::into)).await
     }
 
     async fn launch(self, watcher: Option<Watcher>) -> Result<Started> {
@@ -97,6 +114,10 @@ impl IntoFuture for RunBuilder {
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
 
     fn into_future(self) -> Self::IntoFuture {
+        #[cfg(feature = "worker")]
+        if self.colossus.is_connected() {
+            return Box::pin(async { self.start().await?.await });
+        }
         Box::pin(async { Run::new(self.launch(None).await?, mpsc::unbounded_channel().1).await })
     }
 }
@@ -106,24 +127,54 @@ impl IntoFuture for RunBuilder {
 /// It goes on whether or not anyone reads its events. Dropping it cancels it, unless it was detached.
 #[must_use = "dropping a run cancels it"]
 pub struct Run {
-    started: Started,
+    ids: (RunId, SessionId),
+    control: Box<dyn Control>,
+    task: tokio::task::JoinHandle<RunInfo>,
     events: mpsc::UnboundedReceiver<RunEvent>,
-    detached: bool,
+    pub(crate) detached: bool,
+}
+
+/// Reaches a run's driver, here or in a worker.
+pub(crate) trait Control: Send + Sync {
+    fn steer(&self, message: String) -> Result<()>;
+    fn cancel(&self);
+}
+
+impl Control for (Halt, Steering) {
+    fn steer(&self, message: String) -> Result<()> {
+        self.1.send(message)
+    }
+
+    fn cancel(&self) {
+        self.0.cancel();
+    }
 }
 
 impl Run {
-    pub(crate) fn new(started: Started, events: mpsc::UnboundedReceiver<RunEvent>) -> Self {
-        Self { started, events, detached: false }
+    pub(crate) fn new(
+        Started { id, session, halt, steering, task }: Started,
+        events: mpsc::UnboundedReceiver<RunEvent>,
+    ) -> Self {
+        Self::driven((id, session), Box::new((halt, steering)), task, events)
+    }
+
+    pub(crate) fn driven(
+        ids: (RunId, SessionId),
+        control: Box<dyn Control>,
+        task: tokio::task::JoinHandle<RunInfo>,
+        events: mpsc::UnboundedReceiver<RunEvent>,
+    ) -> Self {
+        Self { ids, control, task, events, detached: false }
     }
 
     /// The run's id.
     pub fn id(&self) -> RunId {
-        self.started.id
+        self.ids.0
     }
 
     /// Its session's id.
     pub fn session_id(&self) -> SessionId {
-        self.started.session
+        self.ids.1
     }
 
     /// The next event, or `None` after the last. No event is lost if the future is dropped.
@@ -136,12 +187,12 @@ impl Run {
     ///
     /// It fails once the run has ended. A message that a failed or cancelled run did not get to stays in the session.
     pub fn steer(&self, message: impl Into<String>) -> Result<()> {
-        self.started.steering.send(message.into())
+        self.control.steer(message.into())
     }
 
     /// Asks the run to stop. Its events go on until it has.
     pub fn cancel(&self) {
-        self.started.halt.cancel();
+        self.control.cancel();
     }
 
     /// Lets the run go on without this handle, for as long as the async runtime lives.
@@ -174,7 +225,7 @@ impl IntoFuture for Run {
     fn into_future(mut self) -> Self::IntoFuture {
         self.events.close();
         Box::pin(async move {
-            let info = (&mut self.started.task).await.map_err(crate::underway::lost)?;
+            let info = (&mut self.task).await.map_err(crate::underway::lost)?;
             info.error.clone().map_or(Ok(info), Err)
         })
     }

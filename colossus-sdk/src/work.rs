@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use colossus_core::agent::{Agent, NewJob};
+use colossus_core::agent::{Agent, NewJob, Shift};
 use colossus_core::contracts::{InstructionSource, Instructions, Work, sha256_hex};
 use serde::{Deserialize, Serialize};
 
@@ -121,7 +121,9 @@ impl Records<JobInfo> {
     /// Runs those that are queued or interrupted and have no live or parked parent, also those of narrower callers.
     /// It ends with the ones that it took up.
     pub fn drain(&self) -> Underway<Vec<JobInfo>> {
-        Underway::spawn(&self.colossus, async |agent, halt, watcher| agent.drain_jobs(halt, watcher).await)
+        Underway::spawn(&self.colossus, async |agent, halt, watcher| {
+            agent.drain_jobs(&Shift::new(false, halt, watcher)).await
+        })
     }
 
     /// Cancels one, in whichever process.

@@ -165,7 +165,7 @@ async fn risk_auto_approves_only_a_low_risk_assessment_of_an_eligible_call() {
 #[tokio::test]
 async fn the_model_can_ask_the_user() {
     let world = World::new();
-    let open = world.open().on_question(async |question: String, _| (question == "Which?").then(|| "blue".to_owned()));
+    let open = world.open().on_question(async |question: String| (question == "Which?").then(|| "blue".to_owned()));
     let results =
         try_calls(open, [("user.ask", json!({"question": "Which?"})), ("user.ask", json!({"question": "Why?"}))]).await;
     assert_eq!(results[0].content, "blue");

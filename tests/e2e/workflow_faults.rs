@@ -57,7 +57,7 @@ async fn each_fault_is_named_with_its_line_before_anything_runs() {
     for (text, fault) in [
         (bomb, "too complex"),
         (format!("steps: [{{id: a, type: emit, value: {}", "[".repeat(5000)), "line 4"),
-        ("x".repeat(2 << 20), "limit of 1 MiB"),
+        ("x".repeat(2 << 20), "limit of 1 mib"),
     ] {
         assert_has(
             workflows.validate(Source::yaml(yaml("w", &text))).await.unwrap_err().to_string().to_lowercase(),

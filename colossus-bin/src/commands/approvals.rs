@@ -1,4 +1,4 @@
-use colossus_sdk::{Answer, Approval, ApprovalId, Colossus, EffectRequest, Result};
+use colossus_sdk::{Answer, Approval, ApprovalId, Colossus, EffectRequest, Result, RunStatus};
 
 use crate::args::{Global, Page};
 use crate::output::{Exit, Output, or_blank};
@@ -60,6 +60,7 @@ async fn continuation(colossus: &Colossus, request: &EffectRequest) -> Result<St
     Ok(match (run.goal_id, run.job_id) {
         (Some(goal), _) => format!("goals resume {goal}"),
         (_, Some(_)) => "agents drain".into(),
+        _ if run.status == RunStatus::Queued => "worker".into(),
         _ => format!("runs resume {}", run.id),
     })
 }

@@ -147,7 +147,9 @@ fn exported(status: &ExportStatus) -> String {
 
 /// Exports what a run added. A failure loses nothing, so it only warns.
 pub async fn drain_after<T>(colossus: &Colossus, outcome: T) -> T {
-    if let Err(error) = colossus.audit().drain().await {
+    if !colossus.is_connected()
+        && let Err(error) = colossus.audit().drain().await
+    {
         note(&format!("warning: {error}"));
     }
     outcome

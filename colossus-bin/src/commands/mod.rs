@@ -27,6 +27,7 @@ mod setup;
 pub mod state;
 pub mod tasks;
 mod triggers;
+pub mod worker;
 pub mod workflow;
 
 use colossus_sdk::{Report, Result};
@@ -53,6 +54,7 @@ pub async fn dispatch(command: Command, global: &Global, output: Output) -> Resu
         Command::Memories(command) => memories::execute(command, global, output).await,
         Command::Research(command) => research::execute(command, global, output).await,
         Command::Workflow(command) => workflow::execute(command, global, output).await,
+        Command::Worker(arguments) => worker::execute(arguments, global, output).await,
         Command::Audit(command) => audit::execute(command, global, output).await,
         Command::Echo { message } => direct::echo(message, global, output).await,
         Command::Process(Process::Run { executable, arguments }) => {

@@ -33,6 +33,12 @@ pub struct Arguments {
     /// Show text and tool activity on stderr as they happen; a terminal always gets them
     #[arg(long)]
     stream: bool,
+    /// Only record the run, for a worker
+    #[arg(long, conflicts_with_all = ["stream", "execute_plan"])]
+    queued: bool,
+    /// With --queued: the same prompt under the same key gives the same run
+    #[arg(long, value_name = "KEY", requires = "queued")]
+    idempotency_key: Option<String>,
     /// Only read, and leave the answer as a draft plan
     #[arg(long, conflicts_with = "execute_plan")]
     plan: bool,
@@ -64,7 +70,7 @@ pub async fn execute(arguments: Arguments, global: &Global, output: Output) -> R
         .or(arguments.execute_plan.map(|_| String::new()))
         .map_or_else(|| text_from_stdin("prompt"), Ok)?;
     let attachments = arguments.attach.iter().map(|path| attachment(path)).collect::<Result<Vec<_>>>()?;
-    let colossus = global.act(ApprovalMode::Deny).await?;
+    let colossus = global.converse(ApprovalMode::Deny).await?;
     if colossus.providers().models().is_empty() {
         note("warning: no model is configured, so this only echoes the prompt; see `colossus provider setup`");
     }
@@ -75,7 +81,12 @@ pub async fn execute(arguments: Arguments, global: &Global, output: Output) -> R
     let run = arguments.execute_plan.map_or_else(|| colossus.run(prompt), |plan| colossus.plans().execute(plan));
     let run = attachments.into_iter().fold(if arguments.plan { run.plan() } else { run }, RunBuilder::attach);
     let run = session.into_iter().fold(run, RunBuilder::session);
-    let exit = follow(arguments.role.into_iter().fold(run, RunBuilder::role).start(), arguments.stream, output).await?;
+    let run = arguments.role.into_iter().fold(run, RunBuilder::role);
+    if arguments.queued {
+        let queued = run.queue(arguments.idempotency_key.as_deref()).await?;
+        return output.show(&RunJson::from(&queued), |_| format!("run {} is {}", queued.id, queued.status));
+    }
+    let exit = follow(run.start(), arguments.stream, output).await?;
     Ok(super::audit::drain_after(&colossus, exit).await)
 }
 
@@ -134,7 +145,7 @@ pub async fn follow(starting: impl Future<Output = Result<Run>>, stream: bool, o
     let Some(error) = &info.error else { return Ok(printed) };
     match error.kind() {
         ErrorKind::Waiting => note(&format!(
-            "{}; see `colossus approvals list`, answer it, then `colossus runs resume {}`",
+            "{}; see `colossus approvals list`, answer it and, unless a worker goes on with it, `colossus runs resume {}`",
             error.message(),
             info.id
         )),

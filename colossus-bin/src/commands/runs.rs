@@ -56,12 +56,12 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
             show(&runs, run_id, output).await
         }
         Command::Resume { run_id, stream } => {
-            let colossus = global.act(ApprovalMode::Defer).await?;
+            let colossus = global.converse(ApprovalMode::Defer).await?;
             let runs = colossus.runs();
             match super::run::follow(runs.resume(run_id), stream, output).await {
                 Err(waiting) if waiting.kind() == ErrorKind::Waiting => {
                     note(&waiting.to_string());
-                    show(&runs, run_id, output).await.map(|_| Exit::Waiting)
+                    show(&global.inspect().await?.runs(), run_id, output).await.map(|_| Exit::Waiting)
                 }
                 followed => Ok(super::audit::drain_after(&colossus, followed?).await),
             }

@@ -11,6 +11,11 @@ pub enum Command {
     Doctor,
     /// Copy the state to a new file, while runs go on
     Backup { path: PathBuf },
+    /// Copy the state into the empty store of another configuration, such as a PostgreSQL schema, and verify it there
+    Copy {
+        #[arg(long, value_name = "CONFIG")]
+        to: PathBuf,
+    },
     /// Derive every index again from the records
     RebuildIndexes,
 }
@@ -23,6 +28,10 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
             let written = serde_json::json!({"path": path.to_string_lossy(), "event_count": count});
             output.show(&written, |_| format!("wrote {count} records to {}", path.display()))
         }
+        Command::Copy { to } => super::audit::verdict(
+            &global.inspect().await?.audit().copy_to(global.builder().config_file(to)).await?,
+            output,
+        ),
         Command::RebuildIndexes => {
             super::audit::verdict(&global.builder().await?.audit().rebuild_indexes().await?, output)
         }

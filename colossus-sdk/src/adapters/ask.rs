@@ -12,15 +12,18 @@ struct Arguments {
     question: String,
 }
 
-pub(crate) fn tool<F, Fut>(answer: F) -> Tool
+pub(crate) fn tool<F, Fut>(answer: Arc<F>) -> Tool
 where
-    F: FnOnce(String, Cx) -> Fut + Clone + Send + Sync + 'static,
+    F: FnOnce(String) -> Fut + Clone + Send + Sync + 'static,
     Fut: Future<Output = Option<String>> + Send + 'static,
 {
-    let answer = Arc::new(answer);
     let description = "Ask the user a question, and wait for the answer.";
     Tool::new(ActionClass::None, "user.ask", description, async move |Arguments { question }, cx: Cx| {
         let _turn = cx.0.persons_attention().await?;
-        Ok(F::clone(&answer)(question, cx.clone()).await.ok_or("the user gave no answer; go on without one")?)
+        let given = match cx.0.attendant() {
+            Some(client) => client.ask(question).await,
+            None => F::clone(&answer)(question).await,
+        };
+        Ok(given.ok_or("the user gave no answer; go on without one")?)
     })
 }

@@ -28,6 +28,8 @@ pub(crate) mod opa;
 mod patience;
 #[cfg(feature = "plugins")]
 pub(crate) mod plugins;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
 #[cfg(feature = "shell")]
 pub(crate) mod process;
 #[cfg(feature = "__providers")]
@@ -182,6 +184,11 @@ pub(crate) fn built_in_tools(place: &Place<'_>, means: &Means, connector: &Conne
 #[cfg(any(feature = "__tls", feature = "files"))]
 pub(crate) fn to_json(value: &impl serde::Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(|cause| Error::new(ErrorKind::Tool, "a value is not JSON").with_source(cause))
+}
+
+/// Where a state file's worker keeps its sockets and its key.
+pub(crate) fn worker_folder(state: &Path) -> PathBuf {
+    state.with_added_extension("worker")
 }
 
 /// Where the index of a state file's memories is kept.

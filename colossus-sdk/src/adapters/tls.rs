@@ -32,6 +32,15 @@ impl Tls {
         if is_local { builder.no_proxy() } else { builder }.build().map_err(no_client)
     }
 
+    /// For a protocol other than HTTP. It blocks.
+    #[cfg(feature = "postgres")]
+    pub fn bare(&self, with_roots: bool) -> Result<ClientConfig> {
+        let mut tls =
+            configure(with_roots.then(|| self.bundle.as_deref().map_or(Ok(Vec::new()), read_bundle)).transpose()?)?;
+        tls.alpn_protocols.clear();
+        Ok(tls)
+    }
+
     /// It follows no redirect.
     pub async fn client(&self, with_roots: bool) -> Result<ClientBuilder> {
         let tls = if with_roots {

@@ -100,6 +100,44 @@ pub(crate) struct Storage {
     pub sharing: Sharing,
     pub startup_verification: StartupVerification,
     pub keys: super::KeySettings,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub postgres: Option<PostgresSettings>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct PostgresSettings {
+    pub connection_variable: String,
+    pub schema: String,
+    pub tls: PostgresTls,
+    pub lease_ms: u64,
+    pub max_connections: usize,
+}
+
+impl Default for PostgresSettings {
+    fn default() -> Self {
+        Self {
+            connection_variable: "COLOSSUS_DATABASE_URL".into(),
+            schema: "colossus".into(),
+            tls: PostgresTls::default(),
+            lease_ms: 30_000,
+            max_connections: 8,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct PostgresTls {
+    pub kind: PostgresTlsKind,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum PostgresTlsKind {
+    #[default]
+    VerifyFull,
+    Disabled,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -116,6 +154,7 @@ pub(crate) enum StorageAdapter {
     #[default]
     Redb,
     Ephemeral,
+    Postgres,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -17,7 +17,7 @@ pub(super) fn document(document: &Document) -> Result<()> {
     )?;
     let path = storage.path.as_ref().filter(|path| path.file_name().is_some());
     ensure(
-        path.is_some() || storage.adapter == StorageAdapter::Ephemeral,
+        path.is_some() || storage.adapter != StorageAdapter::Redb,
         "storage.path names no file",
         "set it, for example to state.redb",
     )?;
@@ -91,6 +91,33 @@ pub(super) fn document(document: &Document) -> Result<()> {
             .map_err(|fault| super::within(&format!("in providers.profiles.{name},"), &fault))?;
     }
     storage.keys.check()?;
+    if let Some(postgres) = &storage.postgres {
+        ensure(
+            storage.adapter == StorageAdapter::Postgres,
+            "storage.postgres is set, and is not used",
+            "set storage.adapter to postgres",
+        )?;
+        ensure(
+            is_variable_name(&postgres.connection_variable),
+            "storage.postgres.connectionVariable is not a variable's name",
+            "give its name, never the URL",
+        )?;
+        ensure(
+            is_variable_name(&postgres.schema) && postgres.schema.len() < 64,
+            "storage.postgres.schema is not a plain name",
+            "use up to 63 letters, digits and `_`",
+        )?;
+        ensure(
+            (1000..=600_000).contains(&postgres.lease_ms),
+            format!("storage.postgres.leaseMs is {}", postgres.lease_ms),
+            "use 1000 to 600000",
+        )?;
+        ensure(
+            (1..=256).contains(&postgres.max_connections),
+            format!("storage.postgres.maxConnections is {}", postgres.max_connections),
+            "use 1 to 256",
+        )?;
+    }
     super::work::check(document)?;
     super::extensions::check(document)?;
     document.audit.exporter.check()?;

@@ -79,7 +79,7 @@ pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
 }
 
 /// A reader, or a crash, sees the old file or the new one.
-#[cfg(any(feature = "plugins", feature = "integrations"))]
+#[cfg(any(feature = "plugins", feature = "integrations", feature = "worker"))]
 pub(crate) fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
         let folder = path.parent().unwrap_or(path);

@@ -7,8 +7,8 @@ mod webhooks;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use colossus_core::workflow::Brief;
-use colossus_core::workflow::Engine;
+use colossus_core::agent::Shift;
+use colossus_core::workflow::{Brief, Engine};
 use serde_json::Value;
 
 use crate::adapters::blocking;
@@ -103,14 +103,16 @@ impl Workflows {
     /// with them. One that needs what this process lacks is left.
     pub fn drain(&self) -> Underway<Vec<WorkflowRunInfo>> {
         let engine = engine(&self.0);
-        Underway::spawn(&self.0, async move |_, halt, watcher| engine.drain(false, halt, watcher).await)
+        Underway::spawn(&self.0, async move |_, halt, watcher| engine.drain(&Shift::new(false, halt, watcher)).await)
     }
 
     /// Keeps doing that, and ticks schedules and subscriptions, until it is stopped or dropped. Any number of
     /// processes can at once.
     pub fn drive(&self) -> Underway<()> {
         let engine = engine(&self.0);
-        Underway::spawn(&self.0, async move |_, halt, watcher| engine.drain(true, halt, watcher).await.map(drop))
+        Underway::spawn(&self.0, async move |_, halt, watcher| {
+            engine.drain(&Shift::new(true, halt, watcher)).await.map(drop)
+        })
     }
 
     async fn check(&self, source: Source, others: Vec<Workflow>) -> Result<Workflow> {

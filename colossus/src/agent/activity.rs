@@ -93,6 +93,14 @@ impl Activity {
         lock(&self.0).get(stream).filter(|driving| driving.run == Some(run)).map(|driving| driving.steering.clone())
     }
 
+    pub fn count(&self) -> usize {
+        lock(&self.0).len()
+    }
+
+    pub fn has(&self, stream: &str) -> bool {
+        lock(&self.0).contains_key(stream)
+    }
+
     pub async fn cancel_all(&self) {
         let all: Vec<_> = lock(&self.0)
             .values()
@@ -123,6 +131,9 @@ impl Drop for Claim {
 }
 
 pub(super) fn busy(stream: &str) -> Error {
+    if !stream.starts_with("session:") {
+        return Error::new(ErrorKind::Busy, "another process is working on it").with_remedy("wait for that to end");
+    }
     Error::new(ErrorKind::Busy, format!("another run is active in {stream}"))
         .with_remedy("wait for it to end, cancel it where it runs, or use another session")
 }

@@ -69,8 +69,11 @@ impl Post {
     pub fn schedule(&self, frame: &Frame, id: JobId, share: Budget) {
         let mut family = lock(&self.family);
         let family = family.get_or_insert_with(|| {
-            let agent =
-                Agent { asking: Some(frame.asking.clone()), ..Agent::new(self.runtime.clone(), frame.caller.clone()) };
+            let agent = Agent {
+                asking: Some(frame.asking.clone()),
+                attendant: frame.attendant.clone(),
+                ..Agent::new(self.runtime.clone(), frame.caller.clone())
+            };
             let slots = Arc::new(Semaphore::new(self.runtime.limits.max_children));
             Family {
                 scheduler: Scheduler { agent, slots, halt: Halt::default(), watcher: frame.watcher.clone() },

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use serde_json::Value;
 
 use super::Agent;
@@ -91,7 +92,9 @@ impl Agent {
             let run = self.describe_run(id).await?;
             let is_resumable =
                 run.is_interrupted() && self.describe_session(run.session_id).await?.last_run_id == Some(id);
-            Ok::<_, Error>(is_resumable || matches!(run.status, RunStatus::Running | RunStatus::Waiting))
+            Ok::<_, Error>(
+                is_resumable || matches!(run.status, RunStatus::Running | RunStatus::Waiting | RunStatus::Queued),
+            )
         };
         if is_open().await? {
             let (_claim, position) = self.take_stream(&stream, None).await?;
@@ -116,7 +119,7 @@ impl Agent {
         is_taken.then_some(()).ok_or_else(super::steering::not_running)
     }
 
-    /// Answers a deferred approval. Its run goes on when someone resumes it.
+    /// Answers a deferred approval. Its run goes on when someone resumes it or, if it is a worker's, is queued.
     pub async fn answer(&self, id: ApprovalId, answer: Answer) -> Result<crate::contracts::Approval> {
         self.caller.require(Scope::ApprovalsRespond)?;
         let located = self.find(Kind::Approval, id, |_, located, _| Ok(located)).await?;
@@ -129,7 +132,17 @@ impl Agent {
         let stream = tail.writer(&self.runtime, position);
         stream.record(&approval.answered(answer, self.caller.id()));
         stream.carry(self.waking(approval.request.workflow_run_id).await?);
+        let run = OptionFuture::from(approval.request.run_id.map(|id| self.start_of(id)))
+            .await
+            .transpose()?
+            .map(|(_, _, start)| start.remit);
+        if tail.ledger.deferred().len() == 1 && run.as_ref().is_some_and(|remit| remit.is_served) {
+            stream.record(&Event::RunQueued);
+        }
         stream.finish().await?;
+        if let Some(parent) = run.and_then(|remit| remit.parent) {
+            self.queue_if_parked(parent).await?;
+        }
         Ok(approval.clone())
     }
 

@@ -68,6 +68,7 @@ impl Driver {
         let error = error.or_else(|| self.leave_draft().err());
         let mut end = self.run().end(error, &frame.ledger());
         let last = frame.record(&Event::RunStopped(end.clone()));
+        self.run().goes_on_after(end.error.as_ref()).then(|| frame.record(&Event::RunQueued));
         let finished = frame.stream.finish().await;
         if let Some(started) = self.started.take() {
             let _ = started.send(finished.clone());

@@ -31,12 +31,16 @@ impl Halt {
     }
 
     /// The error to stop with, if it is time to.
-    pub(crate) fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         match self.token.is_cancelled() {
             true if self.is_suspended() => Err(interrupted()),
             true => Err(cancelled()),
             false => Ok(()),
         }
+    }
+
+    pub async fn stopped(&self) {
+        self.token.cancelled().await;
     }
 
     /// Drops the work once this is stopped.

@@ -44,6 +44,7 @@ impl Agent {
             tools,
             goal: None,
             plan: None,
+            is_served: false,
             ..(*self.caller.remit).clone()
         };
         let needs = self.within(remit.clone()).offered_tools(&self.route(&role)?);

@@ -19,7 +19,7 @@ use crate::contracts::{
 };
 use crate::domain::head_within;
 use crate::gateway::{Frame, Ledger, Watcher, spans};
-use crate::journal::{Kind, Position, Rider, StreamWriter, WORKFLOW_KEY};
+use crate::journal::{Kind, Located, Position, Record, Rider, StreamWriter, View, WORKFLOW_KEY};
 use crate::ports::Route;
 
 const MAX_PROMPT_BYTES: usize = 8 << 20;
@@ -65,7 +65,7 @@ pub struct Started {
     pub task: JoinHandle<RunInfo>,
 }
 
-pub(crate) fn check_prompt(prompt: &str) -> Result<()> {
+pub fn check_prompt(prompt: &str) -> Result<()> {
     if prompt.trim().is_empty() {
         Err(refuse("the prompt is blank", "say what the agent should do"))
     } else if prompt.len() > MAX_PROMPT_BYTES {
@@ -100,10 +100,16 @@ fn refuse(cause: &str, remedy: &str) -> Error {
 
 impl Agent {
     pub async fn start(&self, mut new: NewRun, watcher: Option<Watcher>) -> Result<Started> {
-        self.within(std::mem::take(&mut new.remit)).launch(new, watcher).await
+        let (driver, ids, opening, claim) = self.within(std::mem::take(&mut new.remit)).prepare(new, watcher).await?;
+        spawn(driver, ids, opening, claim).await
     }
 
-    async fn launch(&self, new: NewRun, watcher: Option<Watcher>) -> Result<Started> {
+    /// Does all but record the run's opening events.
+    pub(super) async fn prepare(
+        &self,
+        new: NewRun,
+        watcher: Option<Watcher>,
+    ) -> Result<(Driver, (RunId, SessionId), Vec<Event>, Claim)> {
         self.caller.require(Scope::RunsExecute)?;
         check_prompt(&new.prompt)?;
         let role = new.role.unwrap_or_else(|| PRIMARY_ROLE.into());
@@ -139,7 +145,7 @@ impl Agent {
             });
         }
         opening.extend(session.progress.unstarted());
-        opening.push(Event::RunStarted(start));
+        opening.push(Event::RunStarted(Box::new(start)));
         if instructions != session.progress.instructions {
             opening.push(Event::Instructions(instructions));
         }
@@ -155,27 +161,42 @@ impl Agent {
         let since = position.version + 1;
         let frame = self.frame((Some(id), Some(session_id)), position, since, ledger, &claim, watcher);
         frame.stream.carry(new.with.map(|riders| riders(id, session_id)).transpose()?.unwrap_or_default());
-        spawn(self.driver(frame, route, session, terms, &claim), (id, session_id), opening, claim).await
+        Ok((self.driver(frame, route, session, terms, &claim), (id, session_id), opening, claim))
     }
 
     /// Continues a session's latest run: one that is parked and has its answers, or one that ended without an answer.
     pub async fn resume(&self, id: RunId, watcher: Option<Watcher>) -> Result<Started> {
+        self.resume_if(id, false, watcher).await
+    }
+
+    /// With `only_queued`, it is a `Conflict` if another process has taken the run up meanwhile.
+    pub(super) async fn resume_if(&self, id: RunId, only_queued: bool, watcher: Option<Watcher>) -> Result<Started> {
         self.caller.require(Scope::RunsExecute)?;
-        let (located, first) = self.find(Kind::Run, id, |_, located, first| Ok((located, first))).await?;
-        let (Some(session), Event::RunStarted(start)) = (first.id(Kind::Session), first.event) else {
-            return Err(super::queries::misplaced());
+        let (session, since, start) = self.start_of(id).await?;
+        let agent = start.grant.as_ref().map_or_else(|| self.clone(), |grant| self.acting_for(grant));
+        agent.within(start.remit).relaunch(id, (session, since), only_queued, watcher).await
+    }
+
+    /// A run's session, the version at which it began there, and how.
+    pub(super) async fn start_of(&self, id: RunId) -> Result<(SessionId, u64, RunStart)> {
+        let start = |_: &View<'_>, located: Located, first: Record| match (first.id(Kind::Session), first.event) {
+            (Some(session), Event::RunStarted(start)) => Ok((session, located.first, *start)),
+            _ => Err(super::queries::misplaced()),
         };
-        self.within(start.remit).relaunch(id, session, located.first, watcher).await
+        self.find(Kind::Run, id, start).await
     }
 
     async fn relaunch(
         &self,
         id: RunId,
-        session_id: SessionId,
-        since: u64,
+        (session_id, since): (SessionId, u64),
+        only_queued: bool,
         watcher: Option<Watcher>,
     ) -> Result<Started> {
         let (claim, position, ledger, session) = self.take_session(session_id, Some(id), Some(since)).await?;
+        if only_queued && !session.progress.queued {
+            return Err(Error::new(ErrorKind::Conflict, format!("run {id} has left the queue")));
+        }
         let Some(run) = session.progress.run.as_ref().filter(|run| run.id == id) else {
             let cause =
                 format!("run {id} cannot be resumed: it completed, was cancelled, or is not its session's latest");
@@ -232,6 +253,7 @@ impl Agent {
             budget,
             output_schema,
             remit: (*self.caller.remit).clone(),
+            grant: self.caller.remit.is_served.then(|| self.caller.grant()),
         }
     }
 
@@ -382,6 +404,7 @@ impl Agent {
             cancel: claim.halt.token.clone(),
             watcher,
             asking: self.asking.clone().unwrap_or_default(),
+            attendant: self.attendant.clone(),
             post: Arc::new(Post::new(self.runtime.clone())),
             unsettled: Mutex::default(),
         })

@@ -2,10 +2,12 @@
 
 mod activity;
 mod background;
+mod backlog;
 mod calls;
 mod children;
 mod compaction;
 mod control;
+mod credentials;
 mod driver;
 mod effects;
 mod forks;
@@ -17,6 +19,7 @@ mod output;
 mod playback;
 mod progress;
 mod queries;
+mod queue;
 mod records;
 mod recovery;
 mod released;
@@ -29,6 +32,7 @@ mod steering;
 mod timeline;
 mod turn;
 mod undo;
+mod watch;
 
 use std::sync::Arc;
 
@@ -36,21 +40,24 @@ use crate::context::ContextSettings;
 use crate::contracts::{Budget, Caller, Error, ErrorKind, Grant, Remit, Result, Scope, SessionId};
 use crate::gateway::{Call, Gateway};
 use crate::journal::Journal;
-use crate::ports::FileHash;
+use crate::ports::{Attendant, FileHash};
 use activity::Activity;
 
 pub use background::Recall;
+pub use backlog::Shift;
+pub use credentials::{Credential, CredentialState, new_id};
 pub use halt::Halt;
 pub use jobs::NewJob;
 pub(crate) use launch::title_of;
-pub use launch::{NewRun, Started};
+pub use launch::{NewRun, Started, check_prompt};
 pub use output::TypeCheck;
 pub use queries::Page;
 pub use replay::OWN_INSTRUCTIONS;
 pub(crate) use session::session_stream;
 pub use steering::Steering;
+pub use watch::Watch;
 #[cfg(feature = "workflow")]
-pub(crate) use {recovery::outcome_unknown, signals::POLL};
+pub(crate) use {backlog::Backlog, recovery::outcome_unknown};
 
 /// The role of a run that names none.
 pub const PRIMARY_ROLE: &str = "primary";
@@ -89,6 +96,16 @@ impl Runtime {
         Self { journal, gateway, limits, file_hash, activity: Arc::default(), recall, listening }
     }
 
+    /// A budget that someone else asks for, kept within the workspace's.
+    pub fn at_most(&self, asked: Budget) -> Budget {
+        asked.within(self.limits.budget)
+    }
+
+    /// How many streams it is driving.
+    pub fn active(&self) -> usize {
+        self.activity.count()
+    }
+
     pub async fn cancel_all(&self) {
         self.activity.cancel_all().await;
     }
@@ -103,11 +120,13 @@ pub struct Agent {
     call: Option<Call>,
     /// Shared by a run and its children, so that an approver gets one question at a time.
     pub(crate) asking: Option<Arc<tokio::sync::Mutex<()>>>,
+    /// In a worker: who is asked first. If nobody answers, the run is parked.
+    pub attendant: Option<Arc<dyn Attendant>>,
 }
 
 impl Agent {
     pub fn new(runtime: Arc<Runtime>, caller: Caller) -> Self {
-        Self { runtime, caller, call: None, asking: None }
+        Self { runtime, caller, call: None, asking: None, attendant: None }
     }
 
     /// The agent for a built-in tool to act through.
@@ -139,11 +158,11 @@ impl Agent {
     }
 
     pub fn for_caller(&self, caller: &Caller) -> Self {
-        Self::new(self.runtime.clone(), self.caller.narrowed(caller))
+        Self { attendant: self.attendant.clone(), ..Self::new(self.runtime.clone(), self.caller.narrowed(caller)) }
     }
 }
 
 fn parked(session: SessionId) -> Error {
-    Error::new(ErrorKind::Busy, format!("the latest run of session {session} is waiting for an approval"))
+    Error::new(ErrorKind::Busy, format!("the latest run of session {session} is waiting for an approval or a worker"))
         .with_remedy("resume or cancel that run first")
 }

@@ -16,6 +16,8 @@ pub(super) struct Progress {
     pub run: Option<OpenRun>,
     /// The latest run is parked for an approval.
     pub parked: bool,
+    /// Or for a worker.
+    pub queued: bool,
     /// It has ended, though it may be continued.
     pub ended: bool,
     /// The calls of the last reply that have no result yet.
@@ -67,11 +69,12 @@ impl Progress {
         }
         match event {
             Event::RunStarted(start) => {
-                (self.run, self.ended) = (run.map(|id| OpenRun::new(id, start, at, version)), false)
+                (self.run, self.ended) = (run.map(|id| OpenRun::new(id, *start, at, version)), false)
             }
-            Event::RunResumed => (self.parked, self.ended) = (false, false),
+            Event::RunResumed => (self.parked, self.queued, self.ended) = (false, false, false),
+            Event::RunQueued => (self.parked, self.queued) = (true, true),
             Event::RunStopped(end) => {
-                (self.parked, self.ended) = (end.is_parked(), !end.is_parked());
+                (self.parked, self.queued, self.ended) = (end.is_parked(), false, !end.is_parked());
                 self.run.take_if(|_| end.error.is_none_or(|error| error.kind() == ErrorKind::Cancelled));
             }
             Event::Instructions(instructions) => {
@@ -166,6 +169,11 @@ impl OpenRun {
     fn count_mistake(&mut self, fault: &str, kind: ErrorKind) {
         let count = self.mistakes.as_ref().map_or(1, |earlier| earlier.count + u32::from(earlier.turn < self.turns));
         self.mistakes = Some(Mistakes { count, turn: self.turns, last: fault.into(), kind });
+    }
+
+    /// Whether a run that stops with this error is to be queued again.
+    pub fn goes_on_after(&self, error: Option<&Error>) -> bool {
+        self.start.remit.is_served && error.is_some_and(|error| error.kind() == ErrorKind::Interrupted)
     }
 
     pub fn end(&self, error: Option<Error>, ledger: &Ledger) -> RunEnd {

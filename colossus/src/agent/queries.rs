@@ -228,6 +228,9 @@ pub(super) fn read_run(
         }
         let error = abandoned.then(|| close(&mut tail.progress, &mut tail.ledger, Some(interrupted()), |_| 0));
         let run = tail.progress.run.ok_or_else(misplaced)?;
+        let is_queued = (tail.progress.queued && !abandoned)
+            || error.as_ref().is_some_and(|error| run.goes_on_after(error.as_ref()));
+        let error = error.filter(|_| !is_queued);
         let usage = tail.ledger.usage;
         let info = run_info(
             id,
@@ -237,7 +240,11 @@ pub(super) fn read_run(
             error.map(|error| run.end(error, &tail.ledger)),
             run.output.clone(),
         );
-        (RunInfo { usage, ..info }, position.version, tail.updated_at.unwrap_or(last.timestamp))
+        (
+            RunInfo { usage, status: if is_queued { RunStatus::Queued } else { info.status }, ..info },
+            position.version,
+            tail.updated_at.unwrap_or(last.timestamp),
+        )
     };
     info.event_count = version + 1 - located.first;
     info.elapsed_seconds = (updated_at.millis() - first.timestamp.millis()).max(0) as f64 / 1000.0;

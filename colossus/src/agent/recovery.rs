@@ -163,7 +163,9 @@ impl Runtime {
         let stream = tail.writer(self, position);
         let error = close(&mut tail.progress, &mut tail.ledger, Some(cause), |event| stream.record(event));
         if let Some(run) = &tail.progress.run {
+            let goes_on = run.goes_on_after(error.as_ref());
             stream.record(&Event::RunStopped(run.end(error, &tail.ledger)));
+            goes_on.then(|| stream.record(&Event::RunQueued));
         }
         stream.finish().await
     }

@@ -57,7 +57,7 @@ impl Agent {
         let frame = agent.frame((Some(id), session_id), Position::new_stream(stream.clone()), 1, ledger, &claim, None);
         session.inherited += before;
         let mut driver = agent.driver(frame, route, session, terms, &claim);
-        let mut opening: Vec<_> = [Event::RunStarted(now)].into_iter().chain(opening).collect();
+        let mut opening: Vec<_> = [Event::RunStarted(Box::new(now))].into_iter().chain(opening).collect();
         let (recorded_steps, stops) = steps(&recorded);
         let (replayed_steps, error) = loop {
             driver.steering = lock(&player.0).steering.insert(Steering::open()).clone();

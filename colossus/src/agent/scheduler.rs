@@ -1,18 +1,20 @@
 //! Runs jobs, so many at a time.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use futures_util::future::{BoxFuture, join_all};
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use tokio::sync::{Semaphore, mpsc};
 
-use super::signals::POLL;
-use super::{Agent, Halt, NewRun, Started, session_stream};
+use super::backlog::Backlog;
+use super::{Agent, Halt, NewRun, Shift, Started, session_stream};
 use crate::contracts::{
-    Error, ErrorKind, Event, Instructions, JobId, JobInfo, JobStatus, JobTerms, Probe, QUEUE, Result, RunEvent,
+    Error, ErrorKind, Event, Grant, Instructions, JobId, JobInfo, JobStatus, JobTerms, Probe, QUEUE, Result, RunEvent,
     RunStatus, Scope,
 };
 use crate::gateway::Watcher;
-use crate::journal::Held;
+use crate::journal::{Held, POLL};
 
 #[derive(Clone)]
 pub(super) struct Scheduler {
@@ -25,51 +27,56 @@ pub(super) struct Scheduler {
 impl Agent {
     /// Runs the queued and interrupted jobs of this caller, and of those within it, whose parent is not there to.
     /// Returns those that it took up.
-    pub async fn drain_jobs(&self, halt: Halt, watcher: Option<Watcher>) -> Result<Vec<JobInfo>> {
+    pub async fn drain_jobs(&self, shift: &Shift) -> Result<Vec<JobInfo>> {
         self.caller.require(Scope::RunsExecute)?;
-        let agent = Self { asking: Some(Arc::default()), ..self.clone() };
-        let scheduler =
-            Scheduler { agent, slots: Arc::new(Semaphore::new(self.runtime.limits.max_children)), halt, watcher };
-        let each = self.orphans().await?.into_iter().map(|held| {
-            let scheduler = Scheduler {
-                agent: scheduler.agent.acting_for(&held.terms.grant).within(held.terms.remit.clone()),
-                ..scheduler.clone()
-            };
-            async move {
-                let _slot = scheduler.halt.token.run_until_cancelled(scheduler.slots.acquire()).await?;
-                let outcome = match scheduler.attempt(held.info.id).await {
-                    // No process could resume it.
-                    Err(error) if error.kind() == ErrorKind::InvalidInput => {
-                        scheduler.agent.end_job(held.info.id, JobStatus::Failed, Some(error)).await
-                    }
-                    outcome => outcome,
-                };
-                outcome
-                    .inspect_err(|error| {
-                        scheduler.tell(RunEvent::Notice(format!("Job {} is left: {error}", held.info.id)))
-                    })
-                    .ok()
+        shift
+            .work(
+                &self.runtime.journal,
+                Orphans(Self { asking: Some(Arc::default()), ..self.clone() }),
+                self.runtime.limits.max_children,
+            )
+            .await
+    }
+}
+
+struct Orphans(Agent);
+
+#[async_trait]
+impl Backlog for Orphans {
+    const NOUN: &'static str = "job";
+    type Id = JobId;
+    type Done = JobInfo;
+
+    async fn take(&self, id: JobId, grant: Grant, halt: Halt, watcher: Option<Watcher>) -> Result<JobInfo> {
+        let agent = self.0.acting_for(&grant);
+        let agent = agent.within(agent.hold::<JobInfo>(&id).await?.terms.remit);
+        let scheduler = Scheduler { agent, slots: Arc::new(Semaphore::new(1)), halt, watcher };
+        match scheduler.attempt(id).await {
+            // No process could resume it.
+            Err(error) if error.kind() == ErrorKind::InvalidInput => {
+                scheduler.agent.end_job(id, JobStatus::Failed, Some(error)).await
             }
-        });
-        let taken = join_all(each).await;
-        scheduler.halt.check().map(|()| taken.into_iter().flatten().collect())
+            outcome => outcome,
+        }
     }
 
-    pub(crate) async fn orphans(&self) -> Result<Vec<Held<JobInfo>>> {
-        let caller = self.caller.clone();
-        self.probing(move |probe| {
-            let mut found = Vec::new();
-            for held in probe.view.open::<JobInfo>(QUEUE)?.into_iter().filter(|held| caller.covers(&held.actor)) {
-                let parent = held.info.parent_run_id.map(|id| probe.of(&held.actor).run(id)).transpose()?.flatten();
-                let is_attended =
-                    parent.is_some_and(|run| matches!(run.status, RunStatus::Running | RunStatus::Waiting));
-                if !is_attended && probe.look(held.clone())?.status != JobStatus::Running {
-                    found.push(held);
+    async fn look(&self, _: HashSet<JobId>) -> Result<Vec<(JobId, Grant)>> {
+        let caller = self.0.caller.clone();
+        self.0
+            .probing(move |probe| {
+                let mut found = Vec::new();
+                for held in probe.view.open::<JobInfo>(QUEUE)?.into_iter().filter(|held| caller.covers(&held.actor)) {
+                    let parent = held.info.parent_run_id.map(|id| probe.of(&held.actor).run(id)).transpose()?.flatten();
+                    let is_attended = parent.is_some_and(|run| {
+                        matches!(run.status, RunStatus::Running | RunStatus::Waiting | RunStatus::Queued)
+                    });
+                    if !is_attended && probe.look(held.clone())?.status != JobStatus::Running {
+                        found.push((held.info.id, held.terms.grant));
+                    }
                 }
-            }
-            Ok(found)
-        })
-        .await
+                Ok(found)
+            })
+            .await
     }
 }
 

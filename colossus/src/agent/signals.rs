@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use super::{Agent, Runtime};
 use crate::contracts::{QUEUE, Result, RunId, Timestamp, Work};
+use crate::journal::POLL;
 
-pub(crate) const POLL: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(10);
 /// One whose sender died must not hit the run when that is resumed later.
 const EXPIRY_MILLIS: i64 = 60_000;
@@ -89,7 +89,8 @@ impl Runtime {
     pub(crate) async fn listen(&self) -> Infallible {
         let mut looked = self.listening.lock().await;
         loop {
-            tokio::time::sleep_until(*looked + POLL).await;
+            let _ =
+                tokio::time::timeout_at(*looked + self.journal.poll(), self.journal.changed(Signal::KIND, true)).await;
             *looked = Instant::now();
             for mut held in self.journal.read(|view| view.open::<Signal>(QUEUE)).await.unwrap_or_default() {
                 let Signal { stream, run, message, created_at, .. } = &held.info;

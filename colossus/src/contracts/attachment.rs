@@ -16,6 +16,7 @@ const MAX_IMAGE_BYTES: usize = (5 << 20) / 4 * 3;
 pub struct Attachment {
     name: String,
     media_type: String,
+    #[serde(default)]
     data: Arc<str>,
 }
 
@@ -66,6 +67,15 @@ impl Attachment {
     /// The text, or the image as base64.
     pub fn data(&self) -> &str {
         &self.data
+    }
+
+    #[doc(hidden)]
+    pub fn bytes(&self) -> Vec<u8> {
+        if self.is_image() {
+            BASE64_STANDARD.decode(&*self.data).unwrap_or_default()
+        } else {
+            self.data.as_bytes().into()
+        }
     }
 
     pub(crate) fn rewritten(self, rewrite: impl Fn(String) -> String) -> Self {

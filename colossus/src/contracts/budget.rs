@@ -136,6 +136,15 @@ impl Budget {
         Self { deadline: Some(deadline), ..self }
     }
 
+    pub(crate) fn within(self, other: Self) -> Self {
+        let cost_usd = self.cost_usd.into_iter().chain(other.cost_usd).map(|dollars| dollars.max(0.0)).reduce(f64::min);
+        Self {
+            tokens: self.tokens.into_iter().chain(other.tokens).min(),
+            cost_usd,
+            deadline: self.deadline.into_iter().chain(other.deadline).min(),
+        }
+    }
+
     /// One of so many equal parts of what is left.
     pub(crate) fn share(&self, spent: Spent, parts: u64) -> Self {
         Self {

@@ -17,6 +17,8 @@ named! {
         RunsControl = "runs:control",
         /// Answer the deferred approvals of its own runs, and approve its plans.
         ApprovalsRespond = "approvals:respond",
+        /// Answer the questions that its runs ask through a worker.
+        PromptsRespond = "prompts:respond",
         /// Read the evidence of every caller, and look after the store. Only the handle that opened the workspace can have it.
         AuditRead = "audit:read",
     }
@@ -35,6 +37,8 @@ pub struct Caller {
     pub(crate) budgets: Vec<(Arc<str>, Budget)>,
     /// Of the run that acts in its name.
     pub(crate) remit: Arc<Remit>,
+    /// Its handle reaches a worker, and has no records of its own.
+    is_remote: bool,
 }
 
 impl Caller {
@@ -63,6 +67,7 @@ impl Caller {
             tools: Limit(None),
             budgets: Vec::new(),
             remit: Arc::default(),
+            is_remote: false,
         }
     }
 
@@ -108,6 +113,7 @@ impl Caller {
             roles: self.roles.and(&child.roles),
             tools: self.tools.and(&child.tools),
             remit: self.remit.clone(),
+            is_remote: self.is_remote,
         }
     }
 
@@ -143,6 +149,7 @@ impl Caller {
                 .cloned()
                 .collect(),
             remit: Arc::default(),
+            is_remote: self.is_remote,
         }
     }
 
@@ -152,7 +159,16 @@ impl Caller {
     }
 
     #[doc(hidden)]
+    pub fn remote(self) -> Self {
+        Self { is_remote: true, ..self }
+    }
+
+    #[doc(hidden)]
     pub fn require(&self, scope: Scope) -> Result<()> {
+        if self.is_remote {
+            return Err(Error::new(ErrorKind::Denied, "a worker's API does not offer that")
+                .with_remedy("do it in the program that serves the worker, or open the workspace"));
+        }
         let nested_audit = scope == Scope::AuditRead && self.id.contains('/');
         self.check(self.scopes.has(&scope) && !nested_audit, "scope", scope.as_str())
     }

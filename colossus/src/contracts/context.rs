@@ -4,7 +4,7 @@ use super::{ApprovalId, SessionId, SnapshotId, Timestamp};
 use crate::domain::named;
 
 /// A summary that stands for a session's older messages when a model is called. The journal keeps the messages.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SnapshotInfo {
     /// The snapshot.

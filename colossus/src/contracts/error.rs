@@ -208,7 +208,8 @@ impl Error {
         self.0.run.map(|(_, session)| session)
     }
 
-    pub(crate) fn in_run(mut self, run: RunId, session: SessionId) -> Self {
+    #[doc(hidden)]
+    pub fn in_run(mut self, run: RunId, session: SessionId) -> Self {
         self.0.run = Some((run, session));
         self
     }

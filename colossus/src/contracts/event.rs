@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Approval, ApprovalId, Attachment, Budget, Compaction, EffectId, Error, FileChange, JobId, MemoryId, Opaque,
-    Remit, SessionId, StepState, ToolCall, ToolResult, Usage,
+    Answer, Approval, ApprovalId, Attachment, Budget, Compaction, EffectId, Error, FileChange, Grant, JobId, MemoryId,
+    Opaque, Remit, SessionId, StepState, ToolCall, ToolResult, Usage,
 };
 use crate::domain::{ActionClass, Verdict, named};
 
@@ -23,8 +23,10 @@ pub enum Event {
     },
     /// The commit that stores this removes the payloads of the stream's earlier records.
     SessionErased,
-    RunStarted(RunStart),
+    RunStarted(Box<RunStart>),
     RunResumed,
+    /// The run waits for any process to take it up.
+    RunQueued,
     /// A fallback model has taken over.
     Rerouted {
         profile: String,
@@ -193,6 +195,9 @@ pub struct RunStart {
     pub output_schema: Option<String>,
     #[serde(default, skip_serializing_if = "Remit::is_free")]
     pub remit: Remit,
+    /// Its caller, if another process may take it up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<Grant>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -294,6 +299,7 @@ impl Event {
             Self::Reanchored { .. } => "audit.reanchored",
             Self::RunStarted(_) => "run.started",
             Self::RunResumed => "run.resumed",
+            Self::RunQueued => "run.queued",
             Self::RunStopped(end) => return format!("run.{}", super::RunStatus::after(end.error.as_ref())),
             Self::Instructions(_) => "context.instructions",
             Self::Prompt { .. } | Self::Steered { .. } => "message.user",

@@ -132,7 +132,7 @@ impl Work for JobInfo {
         };
         if self.status != JobStatus::Cancelled {
             self.status = match run.status {
-                RunStatus::Running => JobStatus::Running,
+                RunStatus::Running | RunStatus::Queued => JobStatus::Running,
                 RunStatus::Waiting => JobStatus::Waiting,
                 RunStatus::Completed => JobStatus::Completed,
                 RunStatus::Cancelled => JobStatus::Cancelled,

@@ -6,7 +6,7 @@ use super::Attachment;
 use crate::domain::named;
 
 /// One step of a conversation.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Message {
@@ -16,7 +16,7 @@ pub enum Message {
         /// What was asked.
         content: String,
         /// What went with it.
-        #[serde(serialize_with = "super::attachment::names", skip_serializing_if = "Vec::is_empty")]
+        #[serde(serialize_with = "super::attachment::names", skip_serializing_if = "Vec::is_empty", default)]
         attachments: Vec<Attachment>,
     },
     /// A model's reply.

@@ -29,6 +29,8 @@ pub struct Remit {
     pub workflow: Option<WorkflowRunId>,
     /// The subscriptions whose firing led to that.
     pub causes: Vec<TriggerId>,
+    /// It is a worker's: whenever it could go on and nobody is driving it, it is in the queue.
+    pub is_served: bool,
     /// A ceiling below its caller's.
     pub tools: Option<Vec<String>>,
 }
@@ -39,7 +41,7 @@ impl Remit {
     }
 
     pub(crate) fn is_lasting(&self) -> bool {
-        self.goal.is_some() || self.job.is_some() || self.workflow.is_some()
+        self.is_served || self.goal.is_some() || self.job.is_some() || self.workflow.is_some()
     }
 
     /// Why such a run is not offered a tool, if it is not.

@@ -1,4 +1,4 @@
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Approval, EffectId, Error, ErrorKind, GoalId, JobId, JobInfo, PlanId, RunId, SessionId, SnapshotInfo, StepState,
@@ -9,6 +9,8 @@ use crate::domain::named;
 named! {
     /// Where a run stands.
     pub enum RunStatus {
+        /// It waits for a worker.
+        Queued = "queued",
         /// A live process is driving it.
         Running = "running",
         /// It is parked for an approval, and holds nothing.
@@ -37,7 +39,7 @@ impl RunStatus {
 }
 
 /// A run and what came of it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RunInfo {
     /// The run.
@@ -90,7 +92,7 @@ impl RunInfo {
 }
 
 /// A conversation.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SessionInfo {
     /// The session.
@@ -110,7 +112,8 @@ pub struct SessionInfo {
 }
 
 /// What a run is doing, in order. All text has been redacted, and none of it is trusted.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RunEvent {
     /// More of the model's reply.

@@ -7,6 +7,8 @@ use crate::contracts::{
 };
 use crate::domain::ApprovalMode;
 
+use futures_util::future::OptionFuture;
+
 impl Frame {
     /// Returns the approval that covers this very request, or the reason why there is none.
     pub(super) async fn obtain_approval(&self, effect: &mut Effect, reason: String) -> Result<ApprovalId> {
@@ -65,23 +67,37 @@ impl Frame {
             {
                 Answer::Approve
             }
-            (ApprovalMode::Defer, _) if consent != Consent::AtOnce => {
-                self.record(&Event::ApprovalDeferred(Box::new(approval.clone())));
+            (ApprovalMode::Defer, _) => {
                 announce();
-                return Err(approval.waiting());
+                return self.defer(approval, consent, refuse);
             }
-            (ApprovalMode::Defer, _) => return refuse("and only a model's own tool call can be deferred"),
-            (_, None) => return refuse("and there is nobody to ask"),
-            (_, Some(approver)) => {
+            (_, None) if self.attendant.is_none() => return refuse("and there is nobody to ask"),
+            (_, approver) => {
                 // A person may take hours, and what has already happened must not be lost meanwhile.
                 self.barrier().await?;
                 by = ApprovalMode::Ask.as_str();
                 announce();
-                guarded(async { Ok(approver.answer(approval.clone()).await) }).await.unwrap_or(Answer::Deny)
+                let attended =
+                    OptionFuture::from(self.attendant.as_ref().map(|client| client.approve(approval.clone()))).await;
+                match (attended.flatten(), approver) {
+                    (Some(answer), _) => answer,
+                    (None, Some(approver)) => {
+                        guarded(async { Ok(approver.answer(approval.clone()).await) }).await.unwrap_or(Answer::Deny)
+                    }
+                    (None, None) => return self.defer(approval, consent, refuse),
+                }
             }
         };
         self.record(&approval.answered(answer, by));
         Ok(answer)
+    }
+
+    fn defer(&self, approval: &Approval, consent: Consent, refuse: impl Fn(&str) -> Result<Answer>) -> Result<Answer> {
+        if consent == Consent::AtOnce {
+            return refuse("and only a model's own tool call can be deferred");
+        }
+        self.record(&Event::ApprovalDeferred(Box::new(approval.clone())));
+        Err(approval.waiting())
     }
 }
 

@@ -12,6 +12,7 @@ use crate::contracts::{
 };
 use crate::domain::{ActionClass, Verdict, lock};
 use crate::journal::{Rider, StreamWriter};
+use crate::ports::Attendant;
 
 /// Receives a run's events. It never holds the run up.
 pub type Watcher = mpsc::UnboundedSender<RunEvent>;
@@ -28,6 +29,7 @@ pub struct Frame {
     pub(crate) watcher: Option<Watcher>,
     /// An approver gets one question at a time, and an answer goes to one effect.
     pub(crate) asking: Arc<tokio::sync::Mutex<()>>,
+    pub(crate) attendant: Option<Arc<dyn Attendant>>,
     /// What the agent keeps for the run, for its own tools. The gateway does not know its type.
     pub(crate) post: Arc<dyn std::any::Any + Send + Sync>,
     /// The action of a change whose ending is not durable yet.
@@ -144,6 +146,10 @@ impl Call {
         let fresh =
             || format!("{}{}", &what[..16], &sha256_hex(format!("{what}\n{}\n{:?}", self.made_at, self.id))[..16]);
         doubtful.unwrap_or_else(fresh).into()
+    }
+
+    pub fn attendant(&self) -> Option<&Arc<dyn Attendant>> {
+        self.frame.attendant.as_ref()
     }
 
     pub fn cancellation(&self) -> &CancellationToken {

@@ -38,7 +38,7 @@ impl<'a> Group<'a> {
         let stream = &segment.stream;
         if self.state(stream)? != (segment.first_version - 1, expected_lease) {
             return Ok(Err(Error::new(ErrorKind::Busy, format!("someone else is writing to {stream}"))
-                .with_remedy("wait for the other run to end, or use another session")));
+                .with_remedy("wait for that to end")));
         }
         for Rider(rider) in &riders {
             if self.state(&rider.stream)? != (rider.first_version - 1, None) {

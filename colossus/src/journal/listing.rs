@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::keys;
 use super::segment::{Segment, Stored};
-use crate::contracts::FEED_KEY;
+use crate::contracts::{FEED_KEY, QUEUE};
 
 /// The keys of the evidence's context for a record of work.
 pub(super) const RECORD_KEY: &str = "record_id";
@@ -131,8 +131,16 @@ impl Segment {
         };
         let key =
             context.get(kind.id_key()).map(|id| keys::index(kind.name(), kind.owner(&self.actor, &self.stream), id));
-        key.map(|key| Listing { key, is_listed, is_passing: matches!(kind, Kind::Approval | Kind::Effect) })
-            .into_iter()
+        let own = key.map(|key| Listing { key, is_listed, is_passing: matches!(kind, Kind::Approval | Kind::Effect) });
+        let queued = context
+            .get(kind.id_key())
+            .filter(|_| kind == Kind::Run && ["queued", "resumed", "cancelled"].contains(&verb));
+        own.into_iter()
+            .chain(queued.map(|id| Listing {
+                key: Roll::Open(QUEUE).key(kind.name(), id),
+                is_listed: verb == "queued",
+                is_passing: true,
+            }))
             .collect()
     }
 }

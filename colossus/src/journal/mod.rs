@@ -1,6 +1,7 @@
 //! The hash-chained log that is the only truth, on top of any [`Store`]. `docs/journal.md` describes the format.
 
 mod anchor;
+mod changes;
 mod export;
 mod group;
 mod keying;
@@ -16,6 +17,7 @@ mod writer;
 
 use std::sync::{Arc, Mutex};
 
+pub use changes::{ANY, POLL};
 pub use export::ExportBatch;
 pub use keying::keys_used;
 pub use keys::Lease;
@@ -45,6 +47,9 @@ struct Shared {
     owner: u64,
     /// While there is any, nothing is appended.
     damage: Mutex<Option<Error>>,
+    /// A failed commit may or may not have happened, so nothing may build on it.
+    failure: Mutex<Option<Error>>,
+    changes: changes::Changes,
 }
 
 type Keys<'a> = Option<&'a dyn Protection>;
@@ -58,7 +63,14 @@ impl Journal {
     ) -> Result<Arc<Self>> {
         // Small enough for a store to use as a file offset or a signed key.
         let owner = u64::from_be_bytes(random()?) >> 3;
-        let shared = Arc::new(Shared { store, protection, owner, damage: Mutex::new(None) });
+        let shared = Arc::new(Shared {
+            store,
+            protection,
+            owner,
+            damage: Mutex::new(None),
+            failure: Mutex::new(None),
+            changes: Default::default(),
+        });
         let journal = Arc::new(Self { writer: Writer::new(shared.clone()), shared });
         let check = journal.read(move |view| {
             view.head().err().filter(|error| error.kind() != ErrorKind::Damaged).map_or(Ok(()), Err)?;
@@ -73,6 +85,15 @@ impl Journal {
     /// Why it can only be read, if it can.
     pub fn damage(&self) -> Option<Error> {
         lock(&self.shared.damage).clone()
+    }
+
+    /// Why it takes no more commits until it is opened again, if it does not.
+    pub fn failure(&self) -> Option<Error> {
+        lock(&self.shared.failure).clone().or_else(|| self.damage())
+    }
+
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.shared.store
     }
 
     /// Whether payloads are encrypted, so that no copy of them may be kept in the clear.

@@ -76,6 +76,11 @@ fn rebuilt<'a>(view: &View<'a>) -> Result<Group<'a>> {
 }
 
 impl View<'_> {
+    /// Checks a copy with this journal's keys and anchor.
+    pub fn verify_copy(&self, copy: &dyn Store) -> Result<Verification> {
+        View { snapshot: &*copy.snapshot()?, store: copy, ..*self }.verify(|_, _| {})
+    }
+
     /// Copies this view into an empty store, and returns how many records that is.
     pub fn copy_to(&self, target: &dyn Store) -> Result<u64> {
         let (mut writes, mut bytes) = (Vec::new(), 0);

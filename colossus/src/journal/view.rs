@@ -4,8 +4,8 @@ use std::str::FromStr;
 
 use super::keys::{self, Head, Lease, PAGE};
 use super::segment::Segment;
-use super::{Keys, Kind, Located, Position, damaged};
-use crate::contracts::{AuditRecord, Error, ErrorKind, Event, Result, Spent, Timestamp, WorkflowRunId};
+use super::{Keys, Kind, Located, Position, Roll, damaged};
+use crate::contracts::{AuditRecord, Error, ErrorKind, Event, QUEUE, Result, Spent, Timestamp, WorkflowRunId};
 use crate::ports::{Order, Snapshot, Store};
 
 /// The key of the evidence's context that names the workflow run of which an event is a part.
@@ -157,6 +157,20 @@ impl View<'_> {
         let entries = self.snapshot.scan(&from[..]..=&to[..], Order::Descending, limit.saturating_add(1))?;
         let older = entries.iter().filter(|(key, _)| *key != to).take(limit);
         Ok(older.map(|(_, value)| self.with_first_event(kind, keys::decode(value)?, owner)).collect())
+    }
+
+    /// The first events of the oldest queued runs that are `wanted`, whoever owns them.
+    pub fn queued_runs(&self, most: usize, mut wanted: impl FnMut(&str) -> bool) -> Result<Vec<Record>> {
+        let ([from, to], mut found) = (["", "~"].map(|id| Roll::Open(QUEUE).key(Kind::Run.name(), id)), Vec::new());
+        keys::walk(self.snapshot, (from.clone(), &to), |key, value| {
+            if wanted(&String::from_utf8_lossy(&key[from.len()..])) {
+                let Located { stream, first, .. } = keys::decode(&value)?;
+                let queued = self.record(&stream, first)?;
+                found.push(self.find(Kind::Run, &queued.actor, &queued.id::<String>(Kind::Run).unwrap_or_default())?.1);
+            }
+            Ok(found.len() < most)
+        })?;
+        Ok(found)
     }
 
     /// An index is not covered by the chain, so the record itself must name the owner.

@@ -32,7 +32,7 @@ impl Writer {
         let mut thread = lock(&self.thread);
         if thread.is_none() {
             let (jobs, queue) = mpsc::channel();
-            let committer = Committer { shared: self.shared.clone(), presence: None, last: None, failure: None };
+            let committer = Committer { shared: self.shared.clone(), presence: None, last: None };
             let spawned = std::thread::Builder::new().name("colossus-journal".into()).spawn(|| committer.serve(queue));
             *thread = spawned.ok().map(|handle| (jobs, handle));
         }
@@ -58,15 +58,15 @@ struct Committer {
     presence: Option<Presence>,
     /// The head after this journal's latest commit.
     last: Option<Head>,
-    /// A failed commit may or may not have happened, so nothing may build on it.
-    failure: Option<Error>,
 }
 
 impl Committer {
     fn serve(mut self, queue: mpsc::Receiver<Job>) {
         while let Ok(first) = queue.recv() {
             let (batches, replies): (Vec<_>, Vec<_>) = std::iter::once(first).chain(queue.try_iter()).unzip();
+            let streams: Vec<_> = batches.iter().map(|batch: &Batch| batch.segment.stream.clone()).collect();
             let outcomes = self.commit(batches).unwrap_or_else(|error| vec![Err(error); replies.len()]);
+            self.shared.changes.tell(streams.iter().map(String::as_str));
             for (reply, outcome) in replies.into_iter().zip(outcomes) {
                 let _ = reply.send(outcome);
             }
@@ -75,7 +75,7 @@ impl Committer {
 
     fn commit(&mut self, batches: Vec<Batch>) -> Result<Vec<Result<()>>> {
         let Shared { store, owner, damage, .. } = &*self.shared;
-        self.failure.clone().or_else(|| lock(damage).clone()).map_or(Ok(()), Err)?;
+        lock(&self.shared.failure).clone().or_else(|| lock(damage).clone()).map_or(Ok(()), Err)?;
         let (transaction, keys) = (store.begin()?, self.shared.keys());
         let mut group = Group::new(&*transaction, keys)?;
         let reanchors = batches
@@ -99,7 +99,7 @@ impl Committer {
             let failure = unusable("a commit failed, so whether it was stored is unknown").with_source(cause);
             // This journal can close nothing any more. Others may, once they see that its owner is gone.
             self.presence = None;
-            return Err(self.failure.insert(failure).clone());
+            return Err(lock(&self.shared.failure).insert(failure).clone());
         }
         if is_checkpoint
             && let Err(cause) =

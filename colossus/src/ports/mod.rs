@@ -7,7 +7,7 @@ mod provider;
 mod store;
 
 pub use permit::Permit;
-pub use policy::{Approver, Policy};
+pub use policy::{Approver, Attendant, Policy};
 pub use protection::{Anchor, Protection, Signature};
 pub(crate) use provider::EncodedHistory;
 pub use provider::{ModelRequest, Provider, Reply, Route};

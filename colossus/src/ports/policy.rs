@@ -26,3 +26,10 @@ pub trait Policy: Send + Sync + 'static {
 pub trait Approver: Send + Sync + 'static {
     async fn answer(&self, approval: Approval) -> Answer;
 }
+
+/// A worker's client, for as long as it follows a run. `None` says that nobody is there.
+#[async_trait]
+pub trait Attendant: Send + Sync + 'static {
+    async fn approve(&self, approval: Approval) -> Option<Answer>;
+    async fn ask(&self, question: String) -> Option<String>;
+}

@@ -18,6 +18,12 @@ pub trait Store: Send + Sync + 'static {
 
     /// Whether `owner` is still present.
     fn is_present(&self, owner: u64) -> Result<bool>;
+
+    /// Has `wake` called soon after each commit of another process, and returns whether it will be. If not, the store
+    /// is polled. This alone must not block.
+    fn on_commit(&self, _wake: Box<dyn Fn() + Send + Sync>) -> bool {
+        false
+    }
 }
 
 /// Keeps an owner present while it lives.

@@ -9,10 +9,9 @@ use super::check_value;
 use super::log::Doubt;
 use super::program::Node;
 use super::walk::{Outcome, Place, Stop, Walk};
-use crate::agent::outcome_unknown;
-use crate::agent::{NewRun, TypeCheck};
+use crate::agent::{NewRun, TypeCheck, outcome_unknown};
 use crate::contracts::{
-    Error, ErrorKind, Probe, Remit, Result, RunId, RunStatus, SessionId, StepState, Timestamp, Wait, WaitKind,
+    Answer, Error, ErrorKind, Probe, Remit, Result, RunId, RunStatus, SessionId, StepState, Timestamp, Wait, WaitKind,
 };
 use crate::domain::{clip, lock, tail_within};
 use crate::gateway::{Asker, Call, Fate};
@@ -32,7 +31,7 @@ impl Walk {
         tool: &str,
         arguments: Value,
     ) -> Outcome {
-        let Some(id) = self.next_call(path)? else { return Ok(Value::Null) };
+        let Some(id) = self.next_call(path, place)? else { return Ok(Value::Null) };
         let _slot = self.slot(place).await?;
         self.begin(path, StepState::Started, || Ok(Value::Null))?;
         let (arguments, mut attempt) = (arguments.to_string(), 0);
@@ -64,15 +63,23 @@ impl Walk {
     }
 
     /// The id for the step's call, or `None` if an earlier one is known to have taken effect.
-    fn next_call(&self, path: &str) -> Result<Option<String>, Stop> {
-        let (ledger, mut id) = (self.frame.ledger(), path.to_owned());
+    fn next_call(&self, path: &str, place: &Place<'_>) -> Result<Option<String>, Stop> {
+        let mut id = path.to_owned();
         loop {
-            if let Some(approval) =
-                ledger.deferred().iter().find(|approval| approval.request.call_id.as_ref() == Some(&id))
-            {
-                return Err(self.park(path, WaitKind::Effect, approval.waiting().message().into(), None, None));
+            let deferred = self
+                .frame
+                .ledger()
+                .deferred()
+                .iter()
+                .find(|approval| approval.request.call_id.as_ref() == Some(&id))
+                .cloned();
+            if let Some(approval) = deferred {
+                if !place.is_stopping() {
+                    return Err(self.park(path, WaitKind::Effect, approval.waiting().message().into(), None, None));
+                }
+                self.frame.record(&approval.answered(Answer::Deny, "the failure of another branch"));
             }
-            match (ledger.fate(&id), self.log.doubts.get(&id)) {
+            match (self.frame.ledger().fate(&id), self.log.doubts.get(&id)) {
                 (Fate::NotStarted, _) => return Ok(Some(id)),
                 (_, Some(Doubt { happened: None, action, .. })) => return Err(outcome_unknown(action).into()),
                 (Fate::Done(_), _) | (_, Some(Doubt { happened: Some(true), is_nested: false, .. })) => {
@@ -99,7 +106,17 @@ impl Walk {
             return outcome;
         }
         call.cancel.cancel();
-        calling.await.map_err(|error| if error.kind() == ErrorKind::OutcomeUnknown { error } else { timed_out(limit) })
+        match calling.await {
+            Err(error) if error.kind() == ErrorKind::OutcomeUnknown => Err(error),
+            // A change that was made after all is no failure. A command that was killed is.
+            Ok(output)
+                if tool != "shell.run"
+                    || serde_json::from_str::<Value>(&output).is_ok_and(|ended| ended["exit_code"] == 0) =>
+            {
+                Ok(output)
+            }
+            _ => Err(timed_out(limit)),
+        }
     }
 
     /// The step is one run. Trying it again resumes that run, so none of its effects is repeated.
@@ -143,10 +160,11 @@ impl Walk {
                 },
                 _ => {}
             }
-            let _slot = self
-                .slot(place)
-                .await
-                .inspect_err(|_| lock(&self.parked_runs).extend(run.as_ref().map(|run| run.id)))?;
+            let slot = self.slot(place).await;
+            if matches!(slot, Err(Stop::Skipped)) && run.is_some() {
+                agent.stop_family(ids.0).await?;
+            }
+            let _slot = slot?;
             let (watcher, events) = tokio::sync::mpsc::unbounded_channel();
             let started = if run.is_some() {
                 agent.resume(ids.0, Some(watcher)).await
@@ -178,6 +196,7 @@ impl Walk {
         &self,
         node: &Node,
         path: &str,
+        place: &Place<'_>,
         kind: WaitKind,
         prompt: String,
         schema: &Option<Value>,
@@ -188,6 +207,7 @@ impl Walk {
         })?;
         match began.as_i64().map(Timestamp::from_millis) {
             Some(expiry) if expiry <= now => Err(timed_out(node.timeout.unwrap_or_default()).into()),
+            _ if place.is_stopping() => Err(Stop::Skipped),
             expiry => Err(self.park(path, kind, prompt, schema.clone(), expiry)),
         }
     }
@@ -217,6 +237,10 @@ impl Walk {
 
     async fn slot(&self, place: &Place<'_>) -> Result<Option<tokio::sync::SemaphorePermit<'_>>, Stop> {
         let slot = self.slots.acquire().await.ok();
+        // Lets the other branches come to what has failed or expired in them meanwhile.
+        if place.has_siblings() {
+            tokio::task::yield_now().await;
+        }
         self.halt.check()?;
         if place.is_stopping() { Err(Stop::Skipped) } else { Ok(slot) }
     }

@@ -1,5 +1,6 @@
 //! A workflow's run, from its record to its ending.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
@@ -13,8 +14,8 @@ use crate::contracts::{
     WorkflowRunId, WorkflowRunInfo, WorkflowRunTerms, WorkflowStatus,
 };
 use crate::domain::lock;
-use crate::gateway::{Ledger, Watcher, cancelled};
-use crate::journal::Held;
+use crate::gateway::{Frame, Ledger, Watcher, cancelled};
+use crate::journal::{Held, POLL};
 
 /// Reads the instructions for an agent step.
 pub type Brief = Arc<dyn Fn() -> BoxFuture<'static, Result<Instructions>> + Send + Sync>;
@@ -101,18 +102,29 @@ impl Engine {
         frame.stream.carry(vec![engine.agent.runtime.revise(&mut run, "running")?]);
         frame.barrier().await?;
 
-        let walk = Walk::new(engine, frame, log, Halt::default(), &program.definition);
+        let stop = Halt::default();
+        let walking = async {
+            let mut log = log;
+            loop {
+                let walk = Walk::new(engine.clone(), frame.clone(), log, stop.clone(), &program.definition);
+                let outcome = walk.run(&program, run.info.inputs.clone()).await;
+                let Err(Stop::Unfinished) = outcome else { break Ok::<_, Error>((walk, outcome)) };
+                let stream = frame.barrier().await.map(|()| run.info.log())?;
+                log = engine.agent.probing(move |probe| Log::read(probe.view, &stream)).await?.0;
+            }
+        };
         let stops = async {
             tokio::select! {
-                () = halt.token.cancelled() => walk.halt.suspend(),
-                () = claim.halt.token.cancelled() => claim.halt.pass_on(&walk.halt),
+                () = halt.token.cancelled() => stop.suspend(),
+                () = claim.halt.token.cancelled() => claim.halt.pass_on(&stop),
             }
             std::future::pending().await
         };
-        let outcome = tokio::select! {
+        let (walk, outcome) = tokio::select! {
             biased;
             never = stops => never,
-            outcome = walk.run(&program, run.info.inputs.clone()) => outcome,
+            walked = walking => walked?,
+            never = settle_when_idle(&frame) => match never {},
             never = self.agent.runtime.listen() => match never {},
         };
         let is_cancelled = claim.halt.token.is_cancelled() && !claim.halt.is_suspended();
@@ -137,7 +149,7 @@ impl Walk {
             Err(_) if is_cancelled => (WorkflowStatus::Cancelled, None, Some(cancelled())),
             Err(Stop::Failed(error, _)) => (WorkflowStatus::Failed, None, Some(error)),
             Err(Stop::Doubtful(error)) => (WorkflowStatus::OutcomeUnknown, None, Some(error)),
-            Err(Stop::Parked | Stop::Skipped) => (WorkflowStatus::Waiting, None, None),
+            Err(Stop::Parked | Stop::Skipped | Stop::Unfinished) => (WorkflowStatus::Waiting, None, None),
             Err(Stop::Halted(error)) => {
                 let error = self.halt.check().err().unwrap_or(error);
                 return self.frame.stream.finish().await.and(Err(error));
@@ -158,6 +170,17 @@ impl Walk {
         let verb = info.status.as_str();
         self.frame.stream.carry(vec![agent.runtime.revise(&mut run, verb)?]);
         self.frame.stream.finish().await.map(|()| run.info)
+    }
+}
+
+/// A change's ending rides the next barrier. While only slow steps are left, none may come for long.
+async fn settle_when_idle(frame: &Frame) -> Infallible {
+    loop {
+        let seen = frame.stream.version();
+        tokio::time::sleep(POLL / 2).await;
+        if frame.stream.version() == seen && lock(&frame.unsettled).is_some() {
+            let _ = frame.barrier().await;
+        }
     }
 }
 

@@ -8,8 +8,8 @@ use crate::contracts::{CAUSE_KEY, QUEUE, Result, Scope, TriggerId, WorkflowRunIn
 use crate::journal::View;
 
 const PAGE: usize = 1000;
-/// How many subscriptions may follow one from another.
-const MAX_CAUSES: usize = 16;
+/// How many subscriptions may follow one from another. With more, a few that overlap start thousands of runs.
+const MAX_CAUSES: usize = 2;
 
 /// Fires on the journal's events, of its caller and of those within it.
 #[derive(Clone, Debug, Serialize, Deserialize)]

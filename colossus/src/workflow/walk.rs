@@ -17,7 +17,6 @@ use super::template::Template;
 use super::{Engine, Workflow, check_against, invalid};
 use crate::agent::Halt;
 use crate::contracts::{Error, ErrorKind, Event, Result, RunEvent, RunId, StepState, Wait};
-use crate::domain::lock;
 use crate::gateway::Frame;
 
 const STEP_BUDGET: usize = 100_000;
@@ -47,6 +46,8 @@ pub(super) enum Stop {
     Parked,
     /// With what output there is.
     Failed(Error, Value),
+    /// A branch has failed while others were parked. Another walk winds those up.
+    Unfinished,
     Doubtful(Error),
     /// Nothing is recorded, and the run can go on later.
     Halted(Error),
@@ -74,8 +75,9 @@ impl Stop {
             Self::Skipped => 0,
             Self::Parked => 1,
             Self::Failed(..) => 2,
-            Self::Doubtful(_) => 3,
-            Self::Halted(_) => 4,
+            Self::Unfinished => 3,
+            Self::Doubtful(_) => 4,
+            Self::Halted(_) => 5,
         }
     }
 }
@@ -90,14 +92,20 @@ struct Scope {
 pub(super) struct Place<'a> {
     pub program: &'a Program,
     prefix: String,
-    /// For each parallel or foreach that it is inside: whether that is stopping, and so starts no more steps.
-    stopping: Vec<Arc<AtomicBool>>,
+    /// Each parallel or foreach that it is inside: its mark in the log, and whether it is stopping, and so starts no more steps.
+    stopping: Vec<Arc<(String, AtomicBool)>>,
+    /// How many of those a failure here does not reach, because a step between goes on after one.
+    shielded: usize,
     is_compensation: bool,
 }
 
 impl Place<'_> {
+    pub fn has_siblings(&self) -> bool {
+        !self.stopping.is_empty()
+    }
+
     pub fn is_stopping(&self) -> bool {
-        self.stopping.iter().any(|flag| flag.load(Relaxed))
+        self.stopping.iter().any(|fan| fan.1.load(Relaxed))
     }
 }
 
@@ -121,8 +129,11 @@ impl Walk {
     }
 
     pub async fn run(&self, program: &Program, inputs: Value) -> Outcome {
-        self.workflow(inputs, Place { program, prefix: String::new(), stopping: Vec::new(), is_compensation: false })
-            .await
+        self.workflow(
+            inputs,
+            Place { program, prefix: String::new(), stopping: Vec::new(), shielded: 0, is_compensation: false },
+        )
+        .await
     }
 
     async fn workflow(&self, inputs: Value, place: Place<'_>) -> Outcome {
@@ -137,12 +148,14 @@ impl Walk {
             )?;
             Ok(outputs)
         });
-        let Err(Stop::Failed(mut error, _)) = outcome else { return outcome };
+        let (mut error, is_own) = match outcome {
+            Err(Stop::Failed(error, _)) => (error, true),
+            Err(Stop::Skipped) => (Error::new(ErrorKind::Cancelled, "another branch has failed"), false),
+            outcome => return outcome,
+        };
 
-        // The steps that were waiting when it failed never go on.
-        lock(&self.waits).retain(|wait| !wait.step.starts_with(&place.prefix));
         scope.names.0.insert("error".into(), Datum::new(error.message().into()));
-        let place = Place { stopping: Vec::new(), is_compensation: true, ..place };
+        let place = Place { stopping: Vec::new(), shielded: 0, is_compensation: true, ..place };
         for node in program.compensation.iter().rev() {
             let did_something = |result: &Value| {
                 result["error"].is_null() || result["output"].as_array().is_some_and(|items| !items.is_empty())
@@ -163,7 +176,7 @@ impl Walk {
                 }
             }
         }
-        Err(Stop::Failed(error, Value::Null))
+        Err(if is_own { Stop::Failed(error, Value::Null) } else { Stop::Skipped })
     }
 
     /// Returns the last step's output.
@@ -199,6 +212,9 @@ impl Walk {
                 None if noted.is_none() && count > self.budget && !place.is_compensation => {
                     Err(self.over_budget().into())
                 }
+                _ if node.is_optional => {
+                    self.perform(node, &path, scope, &Place { shielded: place.stopping.len(), ..place.clone() }).await
+                }
                 _ => self.perform(node, &path, scope, place).await,
             };
             let (output, mut error) = match outcome {
@@ -217,6 +233,17 @@ impl Walk {
                     kept,
                     error.clone(),
                 );
+            }
+            for fan in place.stopping[place.shielded..]
+                .iter()
+                .filter(|fan| error.is_some() && !node.is_optional && !fan.1.swap(true, Relaxed))
+            {
+                self.frame.record(&Event::Step {
+                    path: fan.0.clone(),
+                    state: StepState::Skipped,
+                    value: Value::Null,
+                    error: None,
+                });
             }
             match (&node.action, &output) {
                 _ if error.is_some() => {}
@@ -257,7 +284,9 @@ impl Walk {
             Action::Tool { tool, arguments } => {
                 Box::pin(self.tool(node, path, place, tool, arguments.fill(names)?)).await
             }
-            Action::Wait { kind, prompt, schema } => self.wait(node, path, *kind, prompt.fill_text(names)?, schema),
+            Action::Wait { kind, prompt, schema } => {
+                self.wait(node, path, place, *kind, prompt.fill_text(names)?, schema)
+            }
             Action::Emit { value } => Ok(self.clean(value.fill(names)?)),
             Action::Condition { test, then, otherwise } => {
                 let decide = || {
@@ -328,8 +357,10 @@ impl Walk {
         width: usize,
         mut ended: impl FnMut(usize, Scope),
     ) -> Outcome {
-        let stopping =
-            Arc::new(AtomicBool::new(self.log.steps.get(path).is_some_and(|noted| noted.state == StepState::Failed)));
+        let mark = format!("{path}!");
+        let was_stopping = self.log.steps.contains_key(&mark);
+        let fan = Arc::new((mark, AtomicBool::new(was_stopping)));
+        let stopping = &fan.1;
         let (mut lanes, mut running, mut parked) = (lanes.enumerate(), FuturesUnordered::new(), 0);
         let (mut outputs, mut worst) = (BTreeMap::new(), None::<Stop>);
         loop {
@@ -337,7 +368,7 @@ impl Walk {
                 && let Some((lane, (steps, mut scope, prefix))) = lanes.next()
             {
                 let mut place = Place { prefix, ..place.clone() };
-                place.stopping.push(stopping.clone());
+                place.stopping.push(fan.clone());
                 running.push(async move { (lane, self.sequence(steps, &mut scope, &place).await, scope) });
             }
             let Some((lane, outcome, scope)) = running.next().await else { break };
@@ -354,6 +385,7 @@ impl Walk {
 
         match worst {
             None => Ok(outputs.into_values().collect()),
+            Some(Stop::Failed(..)) if parked > 0 => Err(if was_stopping { Stop::Parked } else { Stop::Unfinished }),
             Some(Stop::Failed(error, _)) => Err(Stop::Failed(error, outputs.into_values().collect())),
             Some(stop) => Err(stop),
         }

@@ -5,7 +5,7 @@ mod cipher;
 pub(crate) mod configured;
 mod offline;
 #[cfg(feature = "keyring")]
-pub(super) mod platform;
+pub(crate) mod platform;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -39,14 +39,22 @@ impl Keyring {
             .with_remedy("take keys and credentials from the environment"))
     }
 
-    fn read(&self, name: &str) -> Result<Option<Zeroizing<String>>> {
+    #[cfg(feature = "worker")]
+    pub fn remove(&self, name: &str) -> Result<()> {
+        match Entry::new_in_store(&self.store, &self.service, name).and_then(|entry| entry.delete_credential()) {
+            Err(keyring_core::Error::NoEntry) => Ok(()),
+            removed => removed.map_err(unavailable),
+        }
+    }
+
+    pub fn read(&self, name: &str) -> Result<Option<Zeroizing<String>>> {
         match Entry::new_in_store(&self.store, &self.service, name).and_then(|entry| entry.get_password()) {
             Err(keyring_core::Error::NoEntry) => Ok(None),
             found => found.map(|text| Some(text.into())).map_err(unavailable),
         }
     }
 
-    fn write(&self, name: &str, text: &str) -> Result<()> {
+    pub fn write(&self, name: &str, text: &str) -> Result<()> {
         Entry::new_in_store(&self.store, &self.service, name)
             .and_then(|entry| entry.set_password(text))
             .map_err(unavailable)
