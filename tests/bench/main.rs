@@ -10,6 +10,7 @@ mod stream;
 #[path = "../e2e/support/mod.rs"]
 mod support;
 mod work;
+mod worker;
 mod workflow;
 
 use std::time::{Duration, Instant};
@@ -35,6 +36,8 @@ async fn main() {
         workflow::foreach().await;
         workflow::idle().await;
     }
+    if wanted("worker") { worker::turns().await; }
+    if wanted("postgres") { worker::postgres().await; }
     if wanted("mcp") {
         mcp::run().await;
     }

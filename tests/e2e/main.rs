@@ -7,6 +7,8 @@ mod callers;
 mod chat;
 mod children;
 mod cli;
+mod postgres;
+mod worker;
 mod codex;
 mod configuration;
 mod context;

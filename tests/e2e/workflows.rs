@@ -302,3 +302,30 @@ fn a_run_is_cancelled_from_another_process_and_outlasts_ctrl_c() {
     assert_eq!(world.cli(&["workflow", "cancel", run["id"].as_str().unwrap()]).json(0)["status"], "cancelled");
     Done::of(second).json(130);
 }
+
+#[tokio::test]
+async fn a_failure_reaches_outer_branches_winds_up_what_waits_and_holds_after_a_restart() {
+    let definition = r#"
+capabilities: [pay]
+steps:
+  - id: all
+    type: parallel
+    continue_on_error: true
+    branches:
+      - [{id: go, type: approval, prompt: "?"}, {id: deploy, type: tool, tool: pay, arguments: {n: 9}}]
+      - [{id: child, type: workflow, workflow: child, version: "1"}]
+      - [{id: inner, type: parallel, branches: [[{id: late, type: approval, prompt: "?"}], [{id: idle, type: approval, prompt: "?"}]]}]
+  - {id: last, type: approval, prompt: "?"}"#;
+    let child = "capabilities: [pay]\nsteps: [{id: a, type: tool, tool: pay, arguments: {n: 1}}, {id: b, type: approval, prompt: '?'}]\ncompensation: [{id: c, type: tool, tool: pay, arguments: {n: 101}}]";
+    let (world, paid) = (World::new(), Paid::default());
+    let workflows = world.open().tool(pay(&paid)).allow("pay").await.unwrap().workflows();
+    register(&workflows, "child", child).await;
+    let (id, runs) = (run(&workflows, definition, json!({})).await.id, workflows.runs());
+    for (step, answer) in [("go", true), ("late", false)] {
+        runs.input(id, Some(step), json!(answer)).await.unwrap();
+    }
+    for _ in 0..2 {
+        let waiting: Vec<_> = runs.resume(id).await.unwrap().waiting.into_iter().map(|wait| wait.step).collect();
+        assert_eq!((waiting, paid.lock().unwrap().clone()), (vec!["last".into()], vec![1, 101]));
+    }
+}

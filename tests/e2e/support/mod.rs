@@ -1,6 +1,8 @@
 mod command;
 pub mod disk;
 pub mod kills;
+pub mod database;
+pub mod served;
 pub mod mortal;
 pub mod reactive;
 mod server;

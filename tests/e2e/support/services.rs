@@ -82,3 +82,12 @@ pub fn npm(program: &str) -> String {
 }
 
 pub const SAMPLE_POLICY: &str = include_str!("../../../examples/policy.rego");
+
+/// A process that is killed when this is dropped.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}

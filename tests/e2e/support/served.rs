@@ -1,0 +1,54 @@
+//! A worker in this process, with applications enrolled in it.
+
+use std::sync::{Arc, Mutex};
+
+use colossus_sdk::worker::{BearerStore, Connect, Enrolled, Enrollment, Worker, WorkerPin};
+use colossus_sdk::{Colossus, Error, ErrorKind, Result, Scope, Underway};
+
+use super::World;
+
+pub const ALL_SCOPES: [Scope; 5] = [Scope::RunsExecute, Scope::RunsRead, Scope::RunsControl, Scope::PromptsRespond, Scope::ApprovalsRespond];
+
+/// Keeps every bearer that it is given. While it is `broken`, it takes one and then reports a failure.
+#[derive(Clone, Default)]
+pub struct Slot {
+    pub history: Arc<Mutex<Vec<Option<String>>>>,
+    pub broken: Arc<Mutex<bool>>,
+}
+
+impl BearerStore for Slot {
+    fn read(&self) -> Result<Option<String>> {
+        Ok(self.history.lock().unwrap().last().cloned().flatten())
+    }
+
+    fn write(&self, bearer: Option<&str>) -> Result<()> {
+        self.history.lock().unwrap().push(bearer.map(Into::into));
+        if std::mem::take(&mut *self.broken.lock().unwrap()) { Err(Error::new(ErrorKind::Credential, format!("cannot keep {bearer:?}"))) } else { Ok(()) }
+    }
+}
+
+pub struct App {
+    pub enrolled: Enrolled,
+    pub bearer: String,
+}
+
+impl App {
+    pub async fn enroll(worker: &Worker, name: &str, scopes: &[Scope], tools: &[&str]) -> Self {
+        let (slot, enrollment) = (Slot::default(), scopes.iter().copied().fold(Enrollment::new(name).role("primary"), Enrollment::scope));
+        let enrolled = worker.enroll(tools.iter().copied().fold(enrollment, Enrollment::tool), slot.clone()).await.unwrap();
+        Self { enrolled, bearer: slot.read().unwrap().unwrap() }
+    }
+
+    pub fn connect(&self, world: &World) -> Connect {
+        Colossus::connect(world.path("api"), WorkerPin::new(&self.enrolled.instance_id, &self.enrolled.certificate_sha256), &self.bearer)
+    }
+}
+
+/// Returns once it is ready.
+pub async fn serve(worker: &Worker) -> Underway<()> {
+    let mut serving = worker.clone().serve();
+    if serving.next().await.is_none() {
+        panic!("{:?}", serving.await);
+    }
+    serving
+}
