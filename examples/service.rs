@@ -18,7 +18,10 @@ type Refusal = (StatusCode, String);
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let state = tempfile::tempdir()?;
     // To run many of these, open with `.postgres(url)` instead.
-    let colossus = Colossus::open_workspace(".", Caller::app("com.example.service")).model(Model::echo()).state_dir(state.path()).await?;
+    let colossus = Colossus::open_workspace(".", Caller::app("com.example.service"))
+        .model(Model::echo())
+        .state_dir(state.path())
+        .await?;
     let routes = Router::new().route("/runs", post(start)).route("/runs/{id}", get(show)).with_state(colossus);
     Ok(axum::serve(tokio::net::TcpListener::bind("127.0.0.1:8080").await?, routes).await?)
 }
@@ -40,7 +43,8 @@ impl FromRequestParts<Colossus> for Tenant {
 
     /// A real service takes the name from its own authentication, not from a header that anyone can send.
     async fn from_request_parts(request: &mut Parts, root: &Colossus) -> Result<Self, StatusCode> {
-        let name = request.headers.get("x-tenant").and_then(|name| name.to_str().ok()).ok_or(StatusCode::UNAUTHORIZED)?;
+        let name =
+            request.headers.get("x-tenant").and_then(|name| name.to_str().ok()).ok_or(StatusCode::UNAUTHORIZED)?;
         Ok(Self(root.for_caller(Caller::user(name).budget(Budget::new().tokens(1_000_000)))))
     }
 }

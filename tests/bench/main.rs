@@ -36,8 +36,12 @@ async fn main() {
         workflow::foreach().await;
         workflow::idle().await;
     }
-    if wanted("worker") { worker::turns().await; }
-    if wanted("postgres") { worker::postgres().await; }
+    if wanted("worker") {
+        worker::turns().await;
+    }
+    if wanted("postgres") {
+        worker::postgres().await;
+    }
     if wanted("mcp") {
         mcp::run().await;
     }

@@ -21,7 +21,13 @@ pub async fn turns() {
     let worker = embedded.worker().public_api(world.path("api"));
     let app = App::enroll(&worker, "bench", &ALL_SCOPES, &["mirror"]).await;
     let (_serving, connected) = (serve(&worker).await, app.connect(&world).await.unwrap());
-    compare("21 turns through a worker over embedded", 51, async || drop(embedded.run("go").await.unwrap()), async || drop(connected.run("go").await.unwrap())).await;
+    compare(
+        "21 turns through a worker over embedded",
+        51,
+        async || drop(embedded.run("go").await.unwrap()),
+        async || drop(connected.run("go").await.unwrap()),
+    )
+    .await;
 
     peak_mib();
     let mut watched = Vec::new();
@@ -50,13 +56,25 @@ pub async fn postgres() {
             _ => Turn::call("echo", json!({"message": "x"})),
         });
         let world = World::new();
-        world.configure(&server, crate::support::merged(database.document(30_000), json!({"storage": {"postgres": {"schema": format!("s{workers}")}}})));
+        world.configure(
+            &server,
+            crate::support::merged(
+                database.document(30_000),
+                json!({"storage": {"postgres": {"schema": format!("s{workers}")}}}),
+            ),
+        );
         let open = Colossus::open_workspace(world.path("work"), Caller::cli()).home(world.path("home")).discover();
         let colossus = open.postgres(database.url()).await.unwrap();
         for _ in 0..RUNS {
             colossus.run("go").queue(None).await.unwrap();
         }
-        let once = || world.command(&["worker", "--max-runs", "16", "--once"]).env("COLOSSUS_DATABASE_URL", database.url()).spawn().unwrap();
+        let once = || {
+            world
+                .command(&["worker", "--max-runs", "16", "--once"])
+                .env("COLOSSUS_DATABASE_URL", database.url())
+                .spawn()
+                .unwrap()
+        };
         std::sync::LazyLock::force(&crate::support::BINARY);
         let start = Instant::now();
         let all: Vec<_> = (0..workers).map(|_| Running(once())).collect();

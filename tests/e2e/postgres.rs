@@ -1,11 +1,20 @@
+use std::collections::HashSet;
 use std::io::{Read, Write as _};
 use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use std::time::Duration;
 
 use colossus_sdk::testing::{check_store, postgres_store};
+use colossus_sdk::{Caller, Colossus, RunStatus};
+use serde_json::json;
 
 use crate::support::database::Database;
 use crate::support::services::Running;
+use crate::support::{
+    Done, Server, Turn, World, assert_has, block_on, document, eventually, holds, keys_in_environment, merged,
+    unconfined,
+};
 
 /// Passes bytes on. When `cut` is 1 it drops the connection just before a COMMIT, and when 2 just after.
 fn proxy(port: u16, cut: Arc<AtomicU8>) -> u16 {
@@ -34,14 +43,23 @@ fn proxy(port: u16, cut: Arc<AtomicU8>) -> u16 {
 #[ignore = "needs PostgreSQL"]
 fn the_store_conforms_reads_a_lost_commit_back_and_fences_a_stalled_owner() {
     let (database, cut) = (Database::start(), Arc::new(AtomicU8::new(0)));
-    let [first, second] = std::thread::scope(|scope| [(); 2].map(|()| scope.spawn(|| postgres_store(&database.url(), "s").unwrap())).map(|opening| opening.join().unwrap()));
+    let [first, second] = std::thread::scope(|scope| {
+        [(); 2]
+            .map(|()| scope.spawn(|| postgres_store(&database.url(), "s").unwrap()))
+            .map(|opening| opening.join().unwrap())
+    });
     check_store(&*first, &*second);
 
-    let flaky = postgres_store(&format!("postgres://postgres@127.0.0.1:{}/postgres", proxy(database.port, cut.clone())), "s").unwrap();
+    let flaky =
+        postgres_store(&format!("postgres://postgres@127.0.0.1:{}/postgres", proxy(database.port, cut.clone())), "s")
+            .unwrap();
     for (when, is_stored) in [(1, false), (2, true)] {
         cut.store(when, SeqCst);
         let outcome = flaky.begin().unwrap().commit(vec![(vec![when], Some(vec![]))]);
-        assert_eq!((outcome.is_ok(), first.snapshot().unwrap().get(&[when]).unwrap().is_some()), (is_stored, is_stored));
+        assert_eq!(
+            (outcome.is_ok(), first.snapshot().unwrap().get(&[when]).unwrap().is_some()),
+            (is_stored, is_stored)
+        );
     }
 
     let paused = first.begin().unwrap();
@@ -59,7 +77,9 @@ fn the_store_conforms_reads_a_lost_commit_back_and_fences_a_stalled_owner() {
 #[ignore = "needs PostgreSQL"]
 fn a_journal_is_copied_with_its_chain_and_only_over_verified_tls() {
     let (world, database) = (World::new(), Database::start());
-    let cli = |arguments: &[&str]| Done::of(world.command(arguments).env("COLOSSUS_DATABASE_URL", database.url()).spawn().unwrap());
+    let cli = |arguments: &[&str]| {
+        Done::of(world.command(arguments).env("COLOSSUS_DATABASE_URL", database.url()).spawn().unwrap())
+    };
     world.write("home/config.yaml", document(keys_in_environment()));
     world.write("work/pg.yaml", document(merged(keys_in_environment(), database.document(5000))));
     world.write("work/untrusting.yaml", document(json!({"storage": {"adapter": "postgres"}})));
@@ -76,20 +96,40 @@ fn a_journal_is_copied_with_its_chain_and_only_over_verified_tls() {
 #[ignore = "needs PostgreSQL"]
 fn three_workers_drain_300_runs_through_a_kill_a_stall_and_a_restart() {
     let server = Server::answering(|request| match &request.body["messages"].as_array().unwrap()[..] {
-        [prompt] => Turn::call("shell_run", json!({"command": format!("echo {} >>log; sleep 0.1", prompt["content"].as_str().unwrap())})),
+        [prompt] => Turn::call(
+            "shell_run",
+            json!({"command": format!("echo {} >>log; sleep 0.1", prompt["content"].as_str().unwrap())}),
+        ),
         _ => Turn::say("done"),
     });
     let (world, database) = (World::new(), Database::start());
     world.configure(&server, merged(database.document(3000), unconfined()));
-    let open = || Colossus::open_workspace(world.path("work"), Caller::cli()).home(world.path("home")).discover().postgres(database.url()).on_question(async |_| None);
+    let open = || {
+        Colossus::open_workspace(world.path("work"), Caller::cli())
+            .home(world.path("home"))
+            .discover()
+            .postgres(database.url())
+            .on_question(async |_| None)
+    };
     block_on(async {
         let colossus = open().await.unwrap();
         for n in 0..300 {
             colossus.run(n.to_string()).queue(None).await.unwrap();
         }
     });
-    let start = || Running(world.command(&["worker", "--max-runs", "4"]).env("COLOSSUS_DATABASE_URL", database.url()).stderr(std::process::Stdio::null()).spawn().unwrap());
-    let ([killed, stalled, _steady], done) = ([(); 3].map(|()| start()), || std::fs::read_to_string(world.path("work/log")).unwrap_or_default().lines().count());
+    let start = || {
+        Running(
+            world
+                .command(&["worker", "--max-runs", "4"])
+                .env("COLOSSUS_DATABASE_URL", database.url())
+                .stderr(std::process::Stdio::null())
+                .spawn()
+                .unwrap(),
+        )
+    };
+    let ([killed, stalled, _steady], done) = ([(); 3].map(|()| start()), || {
+        std::fs::read_to_string(world.path("work/log")).unwrap_or_default().lines().count()
+    });
     eventually(|| done() > 30);
     drop(killed);
     eventually(|| done() > 60);
@@ -99,7 +139,8 @@ fn three_workers_drain_300_runs_through_a_kill_a_stall_and_a_restart() {
     database.sh("pg_ctl -D data -l log -m immediate restart");
 
     block_on(async {
-        let (colossus, deadline) = (open().read_only().await.unwrap(), std::time::Instant::now() + Duration::from_secs(240));
+        let (colossus, deadline) =
+            (open().read_only().await.unwrap(), std::time::Instant::now() + Duration::from_secs(240));
         let runs = loop {
             let runs = colossus.runs().list().limit(999).await.unwrap();
             if runs.iter().all(|run| !matches!(run.status, RunStatus::Queued | RunStatus::Running)) {
@@ -111,7 +152,10 @@ fn three_workers_drain_300_runs_through_a_kill_a_stall_and_a_restart() {
         let (log, mut seen) = (world.read("work/log"), HashSet::new());
         assert!(log.lines().all(|line| seen.insert(line.parse::<usize>().unwrap())), "an effect happened twice");
         for (n, run) in runs.iter().rev().enumerate() {
-            assert!(run.status == RunStatus::OutcomeUnknown || (run.status == RunStatus::Completed && seen.contains(&n)), "{run:?}");
+            assert!(
+                run.status == RunStatus::OutcomeUnknown || (run.status == RunStatus::Completed && seen.contains(&n)),
+                "{run:?}"
+            );
         }
         let unknown = runs.iter().filter(|run| run.status == RunStatus::OutcomeUnknown).count();
         println!("{unknown} of {} outcomes are unknown", runs.len());

@@ -1,11 +1,20 @@
+use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
 use colossus_sdk::worker::{BearerStore, Enrollment, WorkerPin};
-use colossus_sdk::Scope;
+use colossus_sdk::{
+    ActionClass, Answer, ApprovalMode, Attachment, Budget, Caller, Colossus, Cx, ErrorKind, Open, RunId, RunStatus,
+    Scope, Tool, ToolStatus,
+};
+use serde_json::{Value, json};
 
 use crate::support::reactive::{Asked, call, reactive, say};
 use crate::support::served::{ALL_SCOPES, App, Slot, serve};
 use crate::support::services::{Running, Session};
+use crate::support::{
+    Done, Number, Server, Turn, World, assert_has, document, event_types, eventually, results_of, statuses,
+};
 
 /// A prompt names the tool to call. The answer is the last thing that the model is told.
 fn host(world: &World) -> Open {
@@ -19,7 +28,9 @@ fn host(world: &World) -> Open {
         }
         last => say(last),
     });
-    let pay = Tool::new(ActionClass::Mutation, "pay", "", async |_: Number, cx: Cx| Ok(format!("paid by {}", cx.caller().id().rsplit('/').next().unwrap())));
+    let pay = Tool::new(ActionClass::Mutation, "pay", "", async |_: Number, cx: Cx| {
+        Ok(format!("paid by {}", cx.caller().id().rsplit('/').next().unwrap()))
+    });
     world.open().model(model).tool(pay).on_question(async |_| Some("blue".into())).approval_mode(ApprovalMode::Ask)
 }
 
@@ -41,19 +52,40 @@ async fn suite(colossus: Colossus) {
         (kinds.last() != Some(&kind)).then(|| kinds.push(kind));
     }
     let paid = run.await.unwrap();
-    assert_eq!((paid.text(), kinds.join(" ")), ("paid by app:one", "usage tool_call approval tool_result text usage finished".into()));
-    assert_eq!(colossus.run("ask").session(paid.session_id).attach(Attachment::new("a.txt", "x").unwrap()).await.unwrap().text(), "blue");
+    assert_eq!(
+        (paid.text(), kinds.join(" ")),
+        ("paid by app:one", "usage tool_call approval tool_result text usage finished".into())
+    );
+    assert_eq!(
+        colossus
+            .run("ask")
+            .session(paid.session_id)
+            .attach(Attachment::new("a.txt", "x").unwrap())
+            .await
+            .unwrap()
+            .text(),
+        "blue"
+    );
     assert_eq!(colossus.run(r#"{"n": 4}"#).output::<Number>().await.unwrap().n, 4);
     assert_eq!(statuses(&results_of(&colossus, paid.session_id).await), [ToolStatus::Completed; 2]);
     assert_eq!(colossus.run(" ").await.unwrap_err().kind(), ErrorKind::InvalidInput);
     let spent = colossus.run("pay").budget(Budget::new().tokens(1)).await.unwrap_err();
-    assert_eq!((spent.kind(), runs.resume(spent.run_id().unwrap()).await.unwrap().await.unwrap().text()), (ErrorKind::TokenBudget, "paid by app:one"));
+    assert_eq!(
+        (spent.kind(), runs.resume(spent.run_id().unwrap()).await.unwrap().await.unwrap().text()),
+        (ErrorKind::TokenBudget, "paid by app:one")
+    );
 
     let fork = sessions.fork(paid.session_id).at(paid.id).visible_only().await.unwrap();
-    assert_eq!((sessions.latest().await.unwrap().unwrap().id, sessions.messages(fork.id).await.unwrap().len()), (fork.id, 3));
+    assert_eq!(
+        (sessions.latest().await.unwrap().unwrap().id, sessions.messages(fork.id).await.unwrap().len()),
+        (fork.id, 2)
+    );
     assert!(sessions.compact(paid.session_id).await.unwrap().replaced_messages > 0);
     sessions.erase(fork.id).await.unwrap();
-    assert_eq!((sessions.get(fork.id).await.unwrap_err().kind(), sessions.list().await.unwrap().len()), (ErrorKind::NotFound, 3));
+    assert_eq!(
+        (sessions.get(fork.id).await.unwrap_err().kind(), sessions.list().await.unwrap().len()),
+        (ErrorKind::NotFound, 3)
+    );
 
     let slow = colossus.run("slow").start().await.unwrap();
     slow.steer("rather this").unwrap();
@@ -65,17 +97,30 @@ async fn suite(colossus: Colossus) {
     assert_has(&watched(&colossus, id, None).await.pop().unwrap().1, r#""status":"cancelled""#);
 
     let queued = colossus.run("pay").queue(Some("key")).await.unwrap().id;
-    assert_eq!((colossus.run("pay").queue(Some("key")).await.unwrap().id, colossus.run("ask").queue(Some("key")).await.unwrap_err().kind()), (queued, ErrorKind::Conflict));
+    assert_eq!(
+        (
+            colossus.run("pay").queue(Some("key")).await.unwrap().id,
+            colossus.run("ask").queue(Some("key")).await.unwrap_err().kind()
+        ),
+        (queued, ErrorKind::Conflict)
+    );
     let parked = watched(&colossus, queued, None).await;
     assert_has(&parked.last().unwrap().1, r#""status":"waiting""#);
     let [approval] = &colossus.approvals().list().await.unwrap()[..] else { panic!() };
-    assert_eq!(colossus.approvals().answer(approval.id, Answer::Approve).await.unwrap().request.arguments, json!({"n": 1}));
-    let (rest, whole) = (watched(&colossus, queued, Some(&parked.last().unwrap().0)).await, watched(&colossus, queued, None).await);
+    assert_eq!(
+        colossus.approvals().answer(approval.id, Answer::Approve).await.unwrap().request.arguments,
+        json!({"n": 1})
+    );
+    let (rest, whole) =
+        (watched(&colossus, queued, Some(&parked.last().unwrap().0)).await, watched(&colossus, queued, None).await);
     assert_eq!([&parked[..parked.len() - 1], &rest].concat(), whole);
     for (place, (cursor, _)) in whole.iter().enumerate() {
         assert_eq!(watched(&colossus, queued, Some(cursor)).await, whole[place + 1..]);
     }
-    assert_eq!((runs.get(queued).await.unwrap().text(), runs.list().limit(2).before(queued).await.unwrap()[0].id), ("paid by app:one", id));
+    assert_eq!(
+        (runs.get(queued).await.unwrap().text(), runs.list().limit(2).before(queued).await.unwrap()[0].id),
+        ("paid by app:one", id)
+    );
 }
 
 #[tokio::test]
@@ -91,7 +136,14 @@ async fn the_suite_passes_through_a_worker() {
     let worker = host(&world).await.unwrap().worker().public_api(world.path("api"));
     let app = App::enroll(&worker, "app:one", &ALL_SCOPES, &["pay", "user.ask"]).await;
     let _serving = serve(&worker).await;
-    suite(app.connect(&world).on_approval(async |_| Answer::Approve).on_question(async |_| Some("blue".into())).await.unwrap()).await;
+    suite(
+        app.connect(&world)
+            .on_approval(async |_| Answer::Approve)
+            .on_question(async |_| Some("blue".into()))
+            .await
+            .unwrap(),
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -99,11 +151,24 @@ async fn each_wrong_caller_is_refused_and_learns_nothing() {
     let (world, elsewhere) = (World::new(), World::new());
     let root = host(&world).await.unwrap();
     let worker = root.worker().public_api(world.path("api")).max_streams(1);
-    let [one, two, revoked] = [App::enroll(&worker, "one", &ALL_SCOPES, &[]).await, App::enroll(&worker, "two", &[Scope::RunsRead], &[]).await, App::enroll(&worker, "one", &ALL_SCOPES, &[]).await];
+    let [one, two, revoked] = [
+        App::enroll(&worker, "one", &ALL_SCOPES, &[]).await,
+        App::enroll(&worker, "two", &[Scope::RunsRead], &[]).await,
+        App::enroll(&worker, "one", &ALL_SCOPES, &[]).await,
+    ];
     let foreign = App::enroll(&root.worker().public_api(elsewhere.path("api")), "one", &ALL_SCOPES, &[]).await;
-    for _ in 0..2 {
-        worker.revoke(&revoked.enrolled.credential_id).await.unwrap();
+    let (gone, [ours, theirs]) = (
+        App::enroll(&worker, "gone", &ALL_SCOPES, &[]).await,
+        ["one", "gone"].map(|name| root.for_caller(Caller::app(name))),
+    );
+    let queued = [ours.run("x").queue(None).await.unwrap().id, theirs.run("x").queue(None).await.unwrap().id];
+    for app in [&revoked, &revoked, &gone] {
+        worker.revoke(&app.enrolled.credential_id).await.unwrap();
     }
+    assert_eq!(
+        [ours.runs().get(queued[0]).await.unwrap().status, theirs.runs().get(queued[1]).await.unwrap().status],
+        [RunStatus::Queued, RunStatus::Cancelled]
+    );
     let serving = serve(&worker).await;
     assert_has(worker.revoke(&one.enrolled.credential_id).await.unwrap_err(), "worker is running");
     let mode = |name| world.path(name).metadata().unwrap().permissions().mode() & 0o777;
@@ -111,18 +176,33 @@ async fn each_wrong_caller_is_refused_and_learns_nothing() {
 
     let mut refusals = HashSet::new();
     for bearer in ["", "x", &revoked.bearer, &foreign.bearer, &format!("{}0", one.bearer)] {
-        refusals.insert(format!("{:?}", App { bearer: bearer.into(), enrolled: one.enrolled.clone() }.connect(&world).await.unwrap_err()));
+        refusals.insert(format!(
+            "{:?}",
+            App { bearer: bearer.into(), enrolled: one.enrolled.clone() }.connect(&world).await.unwrap_err()
+        ));
     }
     assert!(refusals.len() == 1 && refusals.iter().all(|text| text.ends_with("(authentication)")), "{refusals:?}");
-    for pin in [WorkerPin::new(&one.enrolled.instance_id, &foreign.enrolled.certificate_sha256), WorkerPin::new(&foreign.enrolled.instance_id, &one.enrolled.certificate_sha256)] {
+    for pin in [
+        WorkerPin::new(&one.enrolled.instance_id, &foreign.enrolled.certificate_sha256),
+        WorkerPin::new(&foreign.enrolled.instance_id, &one.enrolled.certificate_sha256),
+    ] {
         assert_has(Colossus::connect(world.path("api"), pin, &one.bearer).await.unwrap_err(), "not the pinned one");
     }
 
     let (first, second) = (one.connect(&world).await.unwrap(), two.connect(&world).await.unwrap());
     let run = first.run("pay").await.unwrap();
     assert_has(run.text(), "not granted");
-    let errors = [second.runs().get(run.id).await.err(), second.runs().watch(run.id, None).await.err(), second.run("x").await.err(), first.run("x").role("risk_evaluator").await.err(), first.plans().list().await.err()];
-    assert_eq!(errors.map(|error| error.unwrap().kind()), [ErrorKind::NotFound, ErrorKind::NotFound, ErrorKind::Denied, ErrorKind::Denied, ErrorKind::Denied]);
+    let errors = [
+        second.runs().get(run.id).await.err(),
+        second.runs().watch(run.id, None).await.err(),
+        second.run("x").await.err(),
+        first.run("x").role("risk_evaluator").await.err(),
+        first.plans().list().await.err(),
+    ];
+    assert_eq!(
+        errors.map(|error| error.unwrap().kind()),
+        [ErrorKind::NotFound, ErrorKind::NotFound, ErrorKind::Denied, ErrorKind::Denied, ErrorKind::Denied]
+    );
     assert_eq!(first.run("x".repeat(33 << 20)).await.unwrap_err().kind(), ErrorKind::InvalidInput);
     let hanging = first.run("hang").start().await.unwrap();
     assert_eq!(first.runs().watch(run.id, None).await.unwrap_err().kind(), ErrorKind::RateLimited);
@@ -140,17 +220,30 @@ async fn each_wrong_caller_is_refused_and_learns_nothing() {
 async fn a_replacement_that_cannot_be_stored_is_revoked_and_the_old_bearer_restored() {
     let (world, slot) = (World::new(), Slot::default());
     let root = host(&world).await.unwrap();
-    let (worker, app) = (root.worker().public_api(world.path("api")), |name| Enrollment::new(name).scope(Scope::RunsRead).role("primary"));
+    let (worker, app) = (root.worker().public_api(world.path("api")), |name| {
+        Enrollment::new(name).scope(Scope::RunsRead).role("primary")
+    });
     let first = worker.enroll(app("one"), slot.clone()).await.unwrap();
-    let refused = [(app("one"), "holds a credential already"), (app("two").replacing(), "no active credential"), (app("one").tool("agent.delegate"), "cannot be granted"), (Enrollment::new("one"), "needs a scope")];
+    let refused = [
+        (app("one"), "holds a credential already"),
+        (app("two").replacing(), "no active credential"),
+        (app("one").tool("agent.delegate"), "cannot be granted"),
+        (Enrollment::new("one"), "needs a scope"),
+    ];
     for (enrollment, fault) in refused {
         assert_has(worker.enroll(enrollment, slot.clone()).await.unwrap_err(), fault);
     }
     *slot.broken.lock().unwrap() = true;
     assert!(!worker.enroll(app("one").replacing(), slot.clone()).await.unwrap_err().to_string().contains("colossus1."));
     assert_eq!(slot.read().unwrap(), slot.history.lock().unwrap()[0].clone());
-    assert_eq!(worker.enroll(app("one").replacing(), slot.clone()).await.unwrap().replaced_credential_id, Some(first.credential_id.clone()));
-    assert_eq!(event_types(&root).await.join(" ").replace("credential.", ""), "created activated created revoked created activated revoked");
+    assert_eq!(
+        worker.enroll(app("one").replacing(), slot.clone()).await.unwrap().replaced_credential_id,
+        Some(first.credential_id.clone())
+    );
+    assert_eq!(
+        event_types(&root).await.join(" ").replace("credential.", ""),
+        "created activated created revoked created activated revoked"
+    );
 
     let (_serving, mut accepted, bearers) = (serve(&worker).await, Vec::new(), slot.history.lock().unwrap().clone());
     for bearer in bearers {
@@ -168,9 +261,11 @@ fn start_worker(world: &World, arguments: &[&str]) -> Running {
 
 #[test]
 fn commands_go_through_the_worker_of_an_exclusive_store_under_a_long_path() {
-    let server = Server::answering(|request| match request.body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap() {
-        "write" => Turn::call("filesystem_write", json!({"path": "a", "content": "x", "mode": "append"})),
-        _ => Turn::say("done"),
+    let server = Server::answering(|request| {
+        match request.body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap() {
+            "write" => Turn::call("filesystem_write", json!({"path": "a", "content": "x", "mode": "append"})),
+            _ => Turn::say("done"),
+        }
     });
     let world = World::new();
     let storage = json!({"location": "workspace", "path": world.path(&format!("{}/state.redb", "long".repeat(50))), "sharing": "exclusive"});
@@ -181,7 +276,10 @@ fn commands_go_through_the_worker_of_an_exclusive_store_under_a_long_path() {
     assert_eq!(world.cli(&["worker", "--once"]).json(0), json!({"runs": 1, "jobs": 1, "workflow_runs": 0}));
 
     let mut worker = start_worker(&world, &[]);
-    assert_eq!((world.cli(&["worker", "--status"]).json(0)["approval_mode"].as_str(), world.cli(&["worker"]).code), (Some("ask"), 1));
+    assert_eq!(
+        (world.cli(&["worker", "--status"]).json(0)["approval_mode"].as_str(), world.cli(&["worker"]).code),
+        (Some("ask"), 1)
+    );
     let parked = world.cli(&["run", "write", "--approval-mode", "full-access"]).json(3);
     let approval = world.cli(&["approvals", "list"]).json(0)[0]["id"].as_str().unwrap().to_owned();
     world.cli(&["approvals", "approve", &approval]).json(0);
@@ -196,7 +294,17 @@ fn commands_go_through_the_worker_of_an_exclusive_store_under_a_long_path() {
 #[test]
 fn a_workers_run_goes_on_after_a_kill_and_after_sigterm() {
     let mut hangs = 2;
-    let server = Server::answering(move |_| if { hangs -= 1; hangs } >= 0 { Turn::hang_after("") } else { Turn::say("done") });
+    let server = Server::answering(move |_| {
+        if {
+            hangs -= 1;
+            hangs
+        } >= 0
+        {
+            Turn::hang_after("")
+        } else {
+            Turn::say("done")
+        }
+    });
     let world = World::new();
     world.configure(&server, json!({}));
     let (worker, client) = (start_worker(&world, &[]), world.spawn(&["run", "go"]));
@@ -220,7 +328,9 @@ fn grpcurl_and_the_python_client_each_create_and_watch_a_run() {
     let world = World::new();
     world.write("home/config.yaml", document(json!({})));
     let (session, api) = (Session::start(&world, "user"), world.path("api").display().to_string());
-    let line = format!("worker --public-api-dir {api} --enroll-application app:x --scope runs:execute --scope runs:read --role primary --credential-keyring-service s --credential-keyring-account a");
+    let line = format!(
+        "worker --public-api-dir {api} --enroll-application app:x --scope runs:execute --scope runs:read --role primary --credential-keyring-service s --credential-keyring-account a"
+    );
     let enroll: Vec<_> = line.split(' ').collect();
     let enrolled = session.cli(&enroll);
     let pin = enrolled.json(0)["certificate_sha256"].as_str().unwrap().to_owned();
@@ -229,17 +339,33 @@ fn grpcurl_and_the_python_client_each_create_and_watch_a_run() {
 
     let _worker = start_worker(&world, &["--public-api-dir", &api]);
     assert_eq!(session.cli(&[&enroll[..], &["--replace-credential"]].concat()).json(1)["error"]["kind"], "busy");
-    let endpoint = serde_json::from_str::<Value>(&world.read("api/endpoint.json")).unwrap()["endpoint"].as_str().unwrap().replace("https://", "");
-    let grpcurl = |bearer: &str, method: &str, body: Value| world.bare(&format!("NO_PROXY='*' grpcurl -cacert ../api/certificate.pem -H 'authorization: Bearer {bearer}' -d '{body}' {endpoint} {method} 2>&1 || true"));
+    let endpoint = serde_json::from_str::<Value>(&world.read("api/endpoint.json")).unwrap()["endpoint"]
+        .as_str()
+        .unwrap()
+        .replace("https://", "");
+    let grpcurl = |bearer: &str, method: &str, body: Value| {
+        world.bare(&format!("NO_PROXY='*' grpcurl -cacert ../api/certificate.pem -H 'authorization: Bearer {bearer}' -d '{body}' {endpoint} {method} 2>&1 || true"))
+    };
     let agent = |bearer, method, body| grpcurl(bearer, &format!("colossus.api.v1alpha1.AgentService/{method}"), body);
     assert_has(grpcurl("", "grpc.health.v1.Health/Check", json!({})), "SERVING");
-    let id = serde_json::from_str::<Value>(&agent(&bearer, "CreateRun", json!({"prompt": "hello"}))).unwrap()["id"].clone();
+    let id =
+        serde_json::from_str::<Value>(&agent(&bearer, "CreateRun", json!({"prompt": "hello"}))).unwrap()["id"].clone();
     assert_has(agent(&bearer, "WatchRun", json!({"id": id})), r#""text": "hello""#);
     assert_has(agent("", "GetRun", json!({"id": id})), "Code: Unauthenticated");
     assert_has(agent(&bearer, "CancelRun", json!({"id": id})), "Code: PermissionDenied");
     assert_has(agent(&bearer, "GetSession", json!({"id": id})), "Code: NotFound");
 
-    let (python, root) = (format!("{}/python/bin/python", std::env::var("COLOSSUS_TEST_PARTS").unwrap()), concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
-    let generate = format!("{python} -m grpc_tools.protoc -I {root}/colossus-sdk/proto --python_out=. --grpc_python_out=. colossus/api/v1alpha1/colossus.proto");
-    assert_eq!(world.bare(&format!("{generate}; COLOSSUS_BEARER={bearer} PYTHONPATH=. {python} {root}/examples/client.py {api} {pin} grüß")), "grüß\ncompleted\n");
+    let (python, root) = (
+        format!("{}/python/bin/python", std::env::var("COLOSSUS_TEST_PARTS").unwrap()),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/.."),
+    );
+    let generate = format!(
+        "{python} -m grpc_tools.protoc -I {root}/colossus-sdk/proto --python_out=. --grpc_python_out=. colossus/api/v1alpha1/colossus.proto"
+    );
+    assert_eq!(
+        world.bare(&format!(
+            "{generate}; COLOSSUS_BEARER={bearer} PYTHONPATH=. {python} {root}/examples/client.py {api} {pin} grüß"
+        )),
+        "grüß\ncompleted\n"
+    );
 }

@@ -25,7 +25,7 @@ pub(crate) mod network;
 #[cfg(feature = "opa")]
 pub(crate) mod opa;
 #[allow(dead_code, reason = "who waits depends on the features")]
-mod patience;
+pub(crate) mod patience;
 #[cfg(feature = "plugins")]
 pub(crate) mod plugins;
 #[cfg(feature = "postgres")]

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 pub(super) const BUSY_DEADLINE: Duration = Duration::from_secs(10);
 
 /// Repeats `attempt` until it yields something. `None` means that the deadline passed.
-pub(super) fn patiently<T, E>(mut attempt: impl FnMut() -> Result<Option<T>, E>) -> Result<Option<T>, E> {
+pub(crate) fn patiently<T, E>(mut attempt: impl FnMut() -> Result<Option<T>, E>) -> Result<Option<T>, E> {
     let start = Instant::now();
     loop {
         match (attempt()?, start.elapsed()) {

@@ -227,7 +227,15 @@ impl Remote {
         let mut answering = tokio::task::JoinSet::new();
         loop {
             let remote = self.clone();
-            match stream.message().await.map_err(error)?.ok_or_else(broke_off)?.kind {
+            let message = tokio::select! {
+                message = stream.message() => message,
+                Some(answered) = answering.join_next() => match answered.unwrap_or_else(|cause| Err(crate::underway::lost(cause))) {
+                    // Closing the stream parks the run, which would otherwise wait for ever.
+                    Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                    _ => continue,
+                },
+            };
+            match message.map_err(error)?.ok_or_else(broke_off)?.kind {
                 Some(Kind::Event(event)) => match event_in(event)? {
                     Some(RunEvent::Finished(run)) => return Ok(*run),
                     event => drop(event.map(|event| watcher.send(event))),

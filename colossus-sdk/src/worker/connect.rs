@@ -137,9 +137,11 @@ async fn dial(
         .map_err(|cause| if cause.kind() == std::io::ErrorKind::InvalidData { wrong_worker() } else { absent(cause) })
 }
 
-/// The name is only for the HTTP/2 head: the connector decides where it leads.
+/// The name is only for the HTTP/2 head: the connector decides where it leads. Pings find a worker that is stopped.
 fn endpoint() -> tonic::transport::Endpoint {
     tonic::transport::Endpoint::from_static("http://localhost")
+        .http2_keep_alive_interval(Duration::from_secs(10))
+        .keep_alive_timeout(Duration::from_secs(20))
 }
 
 fn authorization(bearer: &str) -> Result<MetadataMap> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use colossus_core::agent::{Agent, Credential, CredentialState, new_id};
+use colossus_core::agent::{Agent, Credential, CredentialState, Page, new_id};
 use colossus_core::contracts::DELEGATE_TOOL;
 use colossus_core::domain::MARKER;
 use serde::Serialize;
@@ -12,7 +12,7 @@ use super::identity::Directory;
 use super::private::Private;
 use super::{Worker, random_hex};
 use crate::adapters::blocking;
-use crate::{Error, ErrorKind, Result, Scope};
+use crate::{Caller, Error, ErrorKind, Result, RunStatus, Scope};
 
 const PREFIX: &str = "colossus1";
 const SCOPES: [Scope; 5] =
@@ -240,13 +240,30 @@ impl Worker {
         })
     }
 
-    /// Revokes a credential for good. Doing so again changes nothing. No worker may be running.
+    /// Revokes a credential for good and, if that was its application's last, cancels the application's queued and parked
+    /// runs. Doing so again changes nothing. No worker may be running.
     pub async fn revoke(&self, credential_id: &str) -> Result<()> {
         let (_lock, directory) = self.offline().await?;
-        self.colossus
-            .agent
-            .mark_credential(credential_id.trim(), &directory.identity.instance_id, CredentialState::Revoked)
-            .await
+        let (agent, id) = (&self.colossus.agent, credential_id.trim().to_owned());
+        agent.mark_credential(&id, &directory.identity.instance_id, CredentialState::Revoked).await?;
+        let (application, all) = (
+            agent.get::<Credential>(&id).await?.application,
+            agent.all::<Credential>(None, Page { before: None, limit: usize::MAX }).await?,
+        );
+        if all.iter().any(|other| other.application == application && other.state == CredentialState::Active) {
+            return Ok(());
+        }
+        let runs = self.colossus.for_caller(Caller::app(&application)).runs();
+        for run in runs
+            .list()
+            .limit(usize::MAX)
+            .await?
+            .iter()
+            .filter(|run| matches!(run.status, RunStatus::Queued | RunStatus::Waiting))
+        {
+            runs.cancel(run.id).await?;
+        }
+        Ok(())
     }
 
     async fn offline(&self) -> Result<(std::fs::File, Directory)> {

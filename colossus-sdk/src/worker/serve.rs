@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::desk::Attached;
 use super::listen::Listening;
+use crate::adapters::blocking;
 use crate::colossus::via_worker;
 use crate::{ApprovalMode, Colossus, Result, RunEvent, Underway};
 
@@ -157,7 +158,13 @@ impl Worker {
 
     /// The same, and has that worker stop gracefully. Returns once it has.
     pub async fn shutdown(&self) -> Result<Option<WorkerStatus>> {
-        via_worker!(self.colossus, status(true));
-        Ok(None)
+        let Some(remote) = &self.colossus.remote else { return Ok(None) };
+        let (status, setup) = (remote.status(true).await?, self.colossus.setup.clone());
+        // It holds its lock a little longer than it answers.
+        blocking(move || {
+            let private = super::private::Private::of(&setup)?;
+            crate::adapters::patience::patiently(|| private.lock()).map(|_| status)
+        })
+        .await
     }
 }

@@ -118,14 +118,16 @@ impl Backlog for Queue {
 
     async fn look(&self, known: HashSet<RunId>) -> Result<Vec<(RunId, Grant)>> {
         let (caller, most) = (self.agent.caller.clone(), self.most);
-        let oldest = self
-            .agent
-            .probing(move |probe| probe.view.queued_runs(most, |id| id.parse().is_ok_and(|id| !known.contains(&id))));
-        let ours = oldest.await?.into_iter().filter(|first| caller.covers(&first.actor)).filter_map(|first| {
-            match (first.id(Kind::Run), first.event) {
-                (Some(id), Event::RunStarted(start)) => Some((id, start.grant?)),
-                _ => None,
-            }
+        let oldest = self.agent.probing(move |probe| {
+            probe.view.queued_runs(
+                most,
+                |id| id.parse().is_ok_and(|id| !known.contains(&id)),
+                |actor| caller.covers(actor),
+            )
+        });
+        let ours = oldest.await?.into_iter().filter_map(|first| match (first.id(Kind::Run), first.event) {
+            (Some(id), Event::RunStarted(start)) => Some((id, start.grant?)),
+            _ => None,
         });
         // In an order of its own, so that workers do not all reach for the same one.
         Ok(ours.collect::<HashMap<_, _>>().into_iter().collect())

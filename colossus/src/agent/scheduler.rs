@@ -126,6 +126,12 @@ impl Scheduler {
             };
             let started = match started {
                 Err(unanswered) if unanswered.kind() == ErrorKind::Waiting => return Ok(job),
+                Err(refusal)
+                    if refusal.kind() == ErrorKind::InvalidInput
+                        && self.agent.describe::<JobInfo>(&id).await?.status.has_ended() =>
+                {
+                    return Err(Error::new(ErrorKind::Conflict, format!("job {id} has ended in another process")));
+                }
                 started => started?,
             };
             self.announce(JobInfo {

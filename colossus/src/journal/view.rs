@@ -159,14 +159,23 @@ impl View<'_> {
         Ok(older.map(|(_, value)| self.with_first_event(kind, keys::decode(value)?, owner)).collect())
     }
 
-    /// The first events of the oldest queued runs that are `wanted`, whoever owns them.
-    pub fn queued_runs(&self, most: usize, mut wanted: impl FnMut(&str) -> bool) -> Result<Vec<Record>> {
+    /// The first events of the oldest queued runs whose id is `wanted`, of the callers that `covers` accepts.
+    pub fn queued_runs(
+        &self,
+        most: usize,
+        wanted: impl Fn(&str) -> bool,
+        covers: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Record>> {
         let ([from, to], mut found) = (["", "~"].map(|id| Roll::Open(QUEUE).key(Kind::Run.name(), id)), Vec::new());
         keys::walk(self.snapshot, (from.clone(), &to), |key, value| {
             if wanted(&String::from_utf8_lossy(&key[from.len()..])) {
                 let Located { stream, first, .. } = keys::decode(&value)?;
                 let queued = self.record(&stream, first)?;
-                found.push(self.find(Kind::Run, &queued.actor, &queued.id::<String>(Kind::Run).unwrap_or_default())?.1);
+                if covers(&queued.actor) {
+                    found.push(
+                        self.find(Kind::Run, &queued.actor, &queued.id::<String>(Kind::Run).unwrap_or_default())?.1,
+                    );
+                }
             }
             Ok(found.len() < most)
         })?;

@@ -11,12 +11,21 @@ pub struct Database {
 impl Database {
     /// It has a certificate for localhost, from the authority in `ca.pem`.
     pub fn start() -> Self {
-        let database = Self { folder: tempfile::tempdir().unwrap(), port: TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port() };
+        let database = Self {
+            folder: tempfile::tempdir().unwrap(),
+            port: TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port(),
+        };
         let mut authority = rcgen::CertificateParams::default();
         authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-        let (authority, key) = (rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap(), rcgen::KeyPair::generate().unwrap());
-        let certificate = rcgen::CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &authority).unwrap();
-        for (name, pem) in [("ca.pem", authority.pem()), ("server.crt", certificate.pem()), ("server.key", key.serialize_pem())] {
+        let (authority, key) = (
+            rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap(),
+            rcgen::KeyPair::generate().unwrap(),
+        );
+        let certificate =
+            rcgen::CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &authority).unwrap();
+        for (name, pem) in
+            [("ca.pem", authority.pem()), ("server.crt", certificate.pem()), ("server.key", key.serialize_pem())]
+        {
             std::fs::write(database.folder.path().join(name), pem).unwrap();
         }
         assert!(Command::new("chown").args(["-R", "postgres"]).arg(database.folder.path()).status().unwrap().success());
@@ -30,8 +39,15 @@ impl Database {
 
     /// Runs a line as the server's user, with its programs at hand.
     pub fn sh(&self, line: &str) -> String {
-        let line = format!("PATH=$(echo /usr/lib/postgresql/*/bin):$PATH; export PGHOST=localhost PGPORT={}; {line}", self.port);
-        let output = Command::new("runuser").args(["-u", "postgres", "--", "sh", "-ec", &line]).current_dir(self.folder.path()).output().unwrap();
+        let line = format!(
+            "PATH=$(echo /usr/lib/postgresql/*/bin):$PATH; export PGHOST=localhost PGPORT={}; {line}",
+            self.port
+        );
+        let output = Command::new("runuser")
+            .args(["-u", "postgres", "--", "sh", "-ec", &line])
+            .current_dir(self.folder.path())
+            .output()
+            .unwrap();
         assert!(output.status.success() || std::thread::panicking(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }

@@ -1,10 +1,10 @@
 mod command;
+pub mod database;
 pub mod disk;
 pub mod kills;
-pub mod database;
-pub mod served;
 pub mod mortal;
 pub mod reactive;
+pub mod served;
 mod server;
 pub mod services;
 mod strict;

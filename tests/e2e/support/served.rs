@@ -7,7 +7,8 @@ use colossus_sdk::{Colossus, Error, ErrorKind, Result, Scope, Underway};
 
 use super::World;
 
-pub const ALL_SCOPES: [Scope; 5] = [Scope::RunsExecute, Scope::RunsRead, Scope::RunsControl, Scope::PromptsRespond, Scope::ApprovalsRespond];
+pub const ALL_SCOPES: [Scope; 5] =
+    [Scope::RunsExecute, Scope::RunsRead, Scope::RunsControl, Scope::PromptsRespond, Scope::ApprovalsRespond];
 
 /// Keeps every bearer that it is given. While it is `broken`, it takes one and then reports a failure.
 #[derive(Clone, Default)]
@@ -23,7 +24,11 @@ impl BearerStore for Slot {
 
     fn write(&self, bearer: Option<&str>) -> Result<()> {
         self.history.lock().unwrap().push(bearer.map(Into::into));
-        if std::mem::take(&mut *self.broken.lock().unwrap()) { Err(Error::new(ErrorKind::Credential, format!("cannot keep {bearer:?}"))) } else { Ok(()) }
+        if std::mem::take(&mut *self.broken.lock().unwrap()) {
+            Err(Error::new(ErrorKind::Credential, format!("cannot keep {bearer:?}")))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -34,13 +39,19 @@ pub struct App {
 
 impl App {
     pub async fn enroll(worker: &Worker, name: &str, scopes: &[Scope], tools: &[&str]) -> Self {
-        let (slot, enrollment) = (Slot::default(), scopes.iter().copied().fold(Enrollment::new(name).role("primary"), Enrollment::scope));
-        let enrolled = worker.enroll(tools.iter().copied().fold(enrollment, Enrollment::tool), slot.clone()).await.unwrap();
+        let (slot, enrollment) =
+            (Slot::default(), scopes.iter().copied().fold(Enrollment::new(name).role("primary"), Enrollment::scope));
+        let enrolled =
+            worker.enroll(tools.iter().copied().fold(enrollment, Enrollment::tool), slot.clone()).await.unwrap();
         Self { enrolled, bearer: slot.read().unwrap().unwrap() }
     }
 
     pub fn connect(&self, world: &World) -> Connect {
-        Colossus::connect(world.path("api"), WorkerPin::new(&self.enrolled.instance_id, &self.enrolled.certificate_sha256), &self.bearer)
+        Colossus::connect(
+            world.path("api"),
+            WorkerPin::new(&self.enrolled.instance_id, &self.enrolled.certificate_sha256),
+            &self.bearer,
+        )
     }
 }
 
