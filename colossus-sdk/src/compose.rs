@@ -91,20 +91,12 @@ impl Composed {
         let storage = &config.0.storage;
         match (given, &resolution.state_path) {
             (Some(store), _) => Ok(store),
-            (None, Some(path)) => adapters::file_store(path, storage.sharing, read_only).or_else(|error| {
-                // The worker may have the file to itself, and then serves it.
-                #[cfg(all(feature = "worker", unix))]
-                if let Some(served) = self
-                    .setup
-                    .worker_folder
-                    .as_ref()
-                    .filter(|_| error.kind() == crate::ErrorKind::Busy && !self.setup.is_offline)
-                    .and_then(|folder| crate::worker::served_store(folder))
-                {
-                    return Ok(served);
-                }
-                Err(error)
-            }),
+            (None, Some(path)) => {
+                let opened = adapters::file_store(path, storage.sharing, read_only);
+                #[cfg(feature = "worker")]
+                let opened = opened.or_else(|error| crate::worker::served_store(&self.setup, &error).ok_or(error));
+                opened
+            }
             (None, None) if storage.adapter != StorageAdapter::Postgres => Ok(Arc::new(MemoryStore::new())),
             #[cfg(feature = "postgres")]
             _ => adapters::postgres::open(

@@ -7,7 +7,6 @@ use std::cell::RefCell;
 use std::io::{self, BufReader, Read, Write as _};
 use std::ops::RangeInclusive;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::Weak;
 use std::time::Duration;
@@ -149,8 +148,9 @@ struct Served {
     token: Zeroizing<String>,
 }
 
-/// It blocks.
-pub(crate) fn served_store(folder: &Path) -> Option<Arc<dyn Store>> {
+/// For a state file that could not be opened, if that is because the worker has it. It blocks.
+pub(crate) fn served_store(setup: &crate::compose::Setup, refusal: &Error) -> Option<Arc<dyn Store>> {
+    let folder = setup.worker_folder.as_ref().filter(|_| refusal.kind() == ErrorKind::Busy && !setup.is_offline)?;
     let private = Private::open(folder).ok()?;
     Some(Arc::new(Served { token: private.live_token(STORE)?, private }))
 }

@@ -17,6 +17,7 @@ macro_rules! ids {
         pub struct $type(Uuid);
 
         impl $type {
+            #[cfg_attr(not(feature = "workflow"), allow(dead_code))]
             pub(crate) fn generate() -> Self {
                 Self(Uuid::now_v7())
             }
