@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use colossus_core::agent::Page;
-use colossus_core::gateway::Watcher;
+use colossus_core::gateway::{Watcher, notify};
 use colossus_core::ports::Approver;
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
@@ -17,7 +17,7 @@ use super::connect::Answerer;
 use super::pb::agent_service_client::AgentServiceClient;
 use super::pb::worker_service_client::WorkerServiceClient;
 use super::pb::{self, live_event::Kind};
-use super::wire::{convert, error, event_in, run_in};
+use super::wire::{MAX_PAGE, convert, error, event_in, run_in};
 use crate::run::Control;
 use crate::{
     Answer, Approval, ApprovalId, Error, ErrorKind, Message, Result, Run, RunBuilder, RunEvent, RunId, RunInfo,
@@ -203,9 +203,9 @@ impl Remote {
                     Some(message) => remote.steer(ids.0, message).await,
                     None => remote.cancel(ids.0).await.map(drop),
                 };
-                outcome
-                    .err()
-                    .map(|error| told.send(RunEvent::Notice(format!("The worker did not take that: {error}"))));
+                if let Err(error) = outcome {
+                    notify(Some(&told), format!("The worker did not take that: {error}"));
+                }
             }
             std::future::pending().await
         };
@@ -297,7 +297,6 @@ fn request(RunBuilder { new, instructions, executes, .. }: RunBuilder) -> Result
     })
 }
 
-/// The worker gives a thousand at most.
 async fn paged<T, F: Future<Output = Result<Vec<T>>>>(
     Page { mut before, limit }: Page,
     id: fn(&T) -> String,
@@ -305,7 +304,7 @@ async fn paged<T, F: Future<Output = Result<Vec<T>>>>(
 ) -> Result<Vec<T>> {
     let mut all = Vec::new();
     loop {
-        let wanted = (limit - all.len()).min(1000);
+        let wanted = (limit - all.len()).min(MAX_PAGE as usize);
         let page = read(pb::Page { limit: Some(wanted as u32), before }).await?;
         let is_last = page.len() < wanted || all.len() + page.len() >= limit;
         before = page.last().map(id);

@@ -18,7 +18,7 @@ use zeroize::Zeroizing;
 use super::Remote;
 use super::identity::{Endpoint, no_tls, provider};
 use super::private::{API, Private};
-use super::wire::{INSTANCE_KEY, WORKSPACE_KEY};
+use super::wire::{INSTANCE_KEY, WORKSPACE_KEY, absent};
 use crate::adapters::blocking;
 use crate::compose::Setup;
 use crate::{Answer, Approval, Caller, Colossus, Error, ErrorKind, Open, Result};
@@ -120,11 +120,7 @@ async fn dial(
     let address = address
         .filter(|address| address.ip().is_loopback() && found.instance_id == instance_id)
         .ok_or_else(wrong_worker)?;
-    let absent = |cause| {
-        Error::new(ErrorKind::Unreachable, "the worker cannot be reached")
-            .with_source(cause)
-            .with_remedy("check that it is running")
-    };
+
     let socket = tokio::net::TcpStream::connect(address)
         .await
         .and_then(|socket| socket.set_nodelay(true).map(|()| socket))

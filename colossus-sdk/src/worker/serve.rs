@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use colossus_core::agent::{Halt, Shift};
+use colossus_core::gateway::notify;
 use serde::{Deserialize, Serialize};
 
 use super::desk::Attached;
 use super::listen::Listening;
 use crate::adapters::blocking;
 use crate::colossus::via_worker;
-use crate::{ApprovalMode, Colossus, Result, RunEvent, Underway};
+use crate::{ApprovalMode, Colossus, Result, Underway};
 
 /// How long what is running may take to end by itself, once the worker is to stop.
 const GRACE: Duration = Duration::from_secs(10);
@@ -98,7 +99,7 @@ impl Worker {
         Underway::spawn(&self.colossus.clone(), async move |agent, closing, watcher| {
             self.colossus.require_owner()?;
             let listening = Listening::start(&self, &self.colossus, &closing).await?;
-            let tell = |notice| drop(watcher.as_ref().map(|watcher| watcher.send(RunEvent::Notice(notice))));
+            let tell = |notice| notify(watcher.as_ref(), notice);
             tell(format!("The worker is ready in {}", self.colossus.setup.workspace.display()));
             let shift = Shift { closing: closing.clone(), ..Shift::new(true, Halt::default(), watcher.clone()) };
             let working = async { self.drain(&shift).await.inspect_err(|_| closing.suspend()) };

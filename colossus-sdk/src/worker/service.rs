@@ -19,13 +19,11 @@ use tonic::{Request, Response, Status};
 
 use super::desk::{Attached, Desk};
 use super::pb::{self, live_event::Kind};
-use super::wire::{INSTANCE_KEY, WORKSPACE_KEY, convert, event_out, status};
+use super::wire::{INSTANCE_KEY, MAX_PAGE, WORKSPACE_KEY, convert, event_out, status};
 use crate::ports::async_trait;
 use crate::{
     Attachment, Caller, Colossus, Error, ErrorKind, List, Result, Run, RunBuilder, RunEvent, RunStatus, Scope,
 };
-
-const MAX_PAGE: u32 = 1000;
 
 type Reply<T> = Result<Response<T>, Status>;
 type Events<T> = BoxStream<'static, Result<T, Status>>;
@@ -70,7 +68,7 @@ impl Service {
                 let is_ours = metadata
                     .get_bin(WORKSPACE_KEY)
                     .and_then(|value| value.to_bytes().ok())
-                    .is_some_and(|named| named == workspace_mark(root));
+                    .is_some_and(|named| named == mark(&root.setup.workspace, root.caller()));
                 let other = || {
                     Error::new(
                         ErrorKind::Config,
@@ -165,10 +163,6 @@ impl Service {
             .map(|kind| Ok(pb::LiveEvent { kind: Some(kind) }))
             .boxed())
     }
-}
-
-pub(super) fn workspace_mark(colossus: &Colossus) -> Vec<u8> {
-    mark(&colossus.setup.workspace, colossus.caller())
 }
 
 pub(super) fn mark(workspace: &Path, caller: &Caller) -> Vec<u8> {

@@ -9,6 +9,8 @@ use tonic::{Code, Status};
 use super::pb;
 use crate::{Error, ErrorKind, Result, RunEvent, RunInfo};
 
+/// The most records in one answer.
+pub(super) const MAX_PAGE: u32 = 1000;
 const ERROR_KEY: &str = "colossus-error-bin";
 pub(super) const INSTANCE_KEY: &str = "colossus-instance";
 pub(super) const WORKSPACE_KEY: &str = "colossus-workspace-bin";
@@ -72,10 +74,14 @@ pub(super) fn error(status: Status) -> Error {
     let own = status.metadata().get_bin(ERROR_KEY).and_then(|json| serde_json::from_slice(&json.to_bytes().ok()?).ok());
     own.unwrap_or_else(|| match status.code() {
         Code::OutOfRange | Code::InvalidArgument => Error::new(ErrorKind::InvalidInput, status.message()),
-        _ => Error::new(ErrorKind::Unreachable, "the worker cannot be reached")
-            .with_source(status)
-            .with_remedy("check that it is running"),
+        _ => absent(status),
     })
+}
+
+pub(super) fn absent(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::new(ErrorKind::Unreachable, "the worker cannot be reached")
+        .with_source(cause)
+        .with_remedy("check that it is running")
 }
 
 /// A field that is JSON in the SDK, and its text in the API.

@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::session::Session;
 use super::{Agent, Runtime};
-use crate::contracts::{DecisionInfo, Error, Event, MemoryInfo, Result, RunEvent, SessionId, TaskInfo};
-use crate::domain::{ActionClass, BYTES_PER_TOKEN, Verdict, clip, fair_share};
-use crate::gateway::Watcher;
+use crate::contracts::{DecisionInfo, Error, Event, MemoryInfo, Result, SessionId, TaskInfo};
+use crate::domain::{ActionClass, Verdict, clip, fair_share};
+use crate::gateway::{Watcher, notify};
 use crate::journal::{Held, Roll};
 use crate::ports::{Order, Route};
 
@@ -67,12 +67,7 @@ impl Agent {
         watcher: Option<&Watcher>,
     ) -> Option<Event> {
         let may_read = self.runtime.gateway.access.decide("memory.search", ActionClass::Read).verdict == Verdict::Allow;
-        let warn = |error| {
-            drop(
-                watcher
-                    .map(|watcher| watcher.send(RunEvent::Notice(format!("Some memories were not searched: {error}")))),
-            )
-        };
+        let warn = |error| notify(watcher, format!("Some memories were not searched: {error}"));
         let mut found = self.runtime.recall.as_ref().filter(|_| may_read)?.recall(self, id, prompt, &warn).await;
         found.retain(|memory| !session.recalled.get(&memory.id).is_some_and(|place| session.holds(*place)));
         let entries: Vec<_> =
@@ -83,9 +78,8 @@ impl Agent {
     }
 }
 
-/// An eighth of the window at most.
 fn room(route: &Route) -> usize {
-    route.input_budget.map_or(MOST_BYTES, |tokens| (tokens * BYTES_PER_TOKEN / 8).min(MOST_BYTES as u64) as usize)
+    route.window_part(8).min(MOST_BYTES)
 }
 
 /// Each text is a JSON string, so that none can pass for another entry or for the end of them.

@@ -14,8 +14,8 @@ use tokio::time::Instant;
 
 use super::Halt;
 use super::recovery::interrupted;
-use crate::contracts::{ErrorKind, Grant, Result, RunEvent};
-use crate::gateway::Watcher;
+use crate::contracts::{ErrorKind, Grant, Result};
+use crate::gateway::{Watcher, notify};
 use crate::journal::{ANY, Journal, POLL};
 
 /// How long work that this process could not take is left to others.
@@ -53,7 +53,7 @@ impl Shift {
 
     /// Returns what it took up, `most` at a time.
     pub(crate) async fn work<B: Backlog>(&self, journal: &Journal, backlog: B, most: usize) -> Result<Vec<B::Done>> {
-        let tell = |notice| drop(self.watcher.as_ref().map(|watcher| watcher.send(RunEvent::Notice(notice))));
+        let tell = |notice| notify(self.watcher.as_ref(), notice);
         let (backlog, mut running, mut done, mut ready) =
             (Arc::new(backlog), FuturesUnordered::new(), Vec::new(), VecDeque::new());
         // What is being done here, and what is left alone until some time.

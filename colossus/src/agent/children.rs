@@ -13,7 +13,7 @@ use super::recovery::interrupted;
 use super::scheduler::Scheduler;
 use super::{Agent, Halt, Runtime};
 use crate::contracts::{Budget, Error, ErrorKind, Event, JobId, JobInfo, JobStatus, Result, Spent};
-use crate::domain::{BYTES_PER_TOKEN, fair_share, lock};
+use crate::domain::{fair_share, lock};
 use crate::gateway::{Frame, cancelled};
 
 /// What a model is told of all the children that it did not ask about.
@@ -149,10 +149,7 @@ impl Driver {
     pub(super) async fn account_for_children(&mut self) -> Result<()> {
         let jobs = self.wait_for_children().await?.into_iter().map(unless_parked).collect::<Result<Vec<_>>>()?;
         if !jobs.is_empty() {
-            let room = self
-                .route
-                .input_budget
-                .map_or(REPORT_BYTES, |tokens| REPORT_BYTES.min((tokens * BYTES_PER_TOKEN / 4) as usize));
+            let room = self.route.window_part(4).min(REPORT_BYTES);
             let share = fair_share(jobs.iter().map(|job| job.output.len()).collect(), room).unwrap_or(usize::MAX);
             let results: String = jobs.iter().map(|job| format!("\n{}", job.result(share.max(128)))).collect();
             let text = format!(

@@ -171,6 +171,6 @@ impl Agent {
 fn snapshot_in(record: Record) -> Result<(Compaction, Timestamp)> {
     match record.event {
         Event::Compacted(snapshot) => Ok((*snapshot, record.timestamp)),
-        _ => Err(super::queries::misplaced()),
+        _ => Err(crate::journal::misplaced()),
     }
 }

@@ -1,11 +1,11 @@
 //! Effects whose outcome is unknown, until a person says what it was.
 
-use super::queries::{Page, misplaced};
+use super::queries::Page;
 use super::recovery::Tail;
 use super::{Agent, launch};
 use crate::contracts::{EffectId, Ending, Event, Result, Scope, UnknownEffect};
 use crate::domain::clip;
-use crate::journal::{Kind, View};
+use crate::journal::{Kind, View, misplaced};
 
 impl Agent {
     /// Includes those of dead runs that nobody has closed yet.

@@ -8,8 +8,7 @@ use crate::contracts::{
     DecisionInfo, Error, ErrorKind, Event, Fork, GoalInfo, JobInfo, MemoryInfo, PlanInfo, Result, RunId, Scope,
     SessionId, SessionInfo, TaskInfo, Work,
 };
-use crate::journal::{Journal, Kind, Rider, Roll, View};
-use crate::ports::Order;
+use crate::journal::{Journal, Kind, Rider, View};
 
 impl Agent {
     /// Branches at the end of `at`, or else of all that is not still going on.
@@ -40,9 +39,7 @@ impl Agent {
             )
             .with_remedy("settle it first"));
         }
-        let jobs = self.probing(move |probe| {
-            probe.view.roll::<JobInfo>(Roll::Within(&id.to_string()), (None, None), Order::Ascending, usize::MAX)
-        });
+        let jobs = self.probing(move |probe| probe.view.within::<JobInfo>(&id.to_string()));
         for child in
             jobs.await?.into_iter().flat_map(|job| job.info.earlier_session_ids.into_iter().chain(job.info.session_id))
         {
@@ -71,10 +68,7 @@ impl Agent {
 }
 
 fn erasures<T: Work>(journal: &Journal, view: &View<'_>, session: SessionId) -> Result<Vec<Rider>> {
-    view.roll::<T>(Roll::Within(&session.to_string()), (None, None), Order::Ascending, usize::MAX)?
-        .iter()
-        .map(|held| journal.erasure(held))
-        .collect()
+    view.within::<T>(&session.to_string())?.iter().map(|held| journal.erasure(held)).collect()
 }
 
 fn end_of(view: &View<'_>, actor: &str, session: SessionId, run: RunId) -> Result<u64> {

@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Started;
 use super::recovery::interrupted;
-use crate::contracts::{Result, RunEvent, RunInfo};
+use crate::contracts::{Error, Result, RunEvent, RunInfo};
 use crate::gateway::{Watcher, cancelled};
 
 /// Stops a run, or what drives runs: for good, or so that it can be resumed.
@@ -32,11 +32,11 @@ impl Halt {
 
     /// The error to stop with, if it is time to.
     pub fn check(&self) -> Result<()> {
-        match self.token.is_cancelled() {
-            true if self.is_suspended() => Err(interrupted()),
-            true => Err(cancelled()),
-            false => Ok(()),
-        }
+        if self.token.is_cancelled() { Err(self.reason()) } else { Ok(()) }
+    }
+
+    fn reason(&self) -> Error {
+        if self.is_suspended() { interrupted() } else { cancelled() }
     }
 
     pub async fn stopped(&self) {
@@ -45,10 +45,7 @@ impl Halt {
 
     /// Drops the work once this is stopped.
     pub async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.token
-            .run_until_cancelled(work)
-            .await
-            .unwrap_or_else(|| Err(if self.is_suspended() { interrupted() } else { cancelled() }))
+        self.token.run_until_cancelled(work).await.unwrap_or_else(|| Err(self.reason()))
     }
 
     pub(crate) fn pass_on(&self, other: &Self) {

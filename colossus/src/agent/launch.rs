@@ -181,7 +181,7 @@ impl Agent {
     pub(super) async fn start_of(&self, id: RunId) -> Result<(SessionId, u64, RunStart)> {
         let start = |_: &View<'_>, located: Located, first: Record| match (first.id(Kind::Session), first.event) {
             (Some(session), Event::RunStarted(start)) => Ok((session, located.first, *start)),
-            _ => Err(super::queries::misplaced()),
+            _ => Err(crate::journal::misplaced()),
         };
         self.find(Kind::Run, id, start).await
     }

@@ -2,10 +2,9 @@
 //!
 //! A record's place in that history is its version plus the number of records that its session inherited.
 
-use super::queries::misplaced;
 use super::session::session_stream;
 use crate::contracts::{Compaction, Event, Result, Usage};
-use crate::journal::{Kind, Record, View};
+use crate::journal::{Kind, Record, View, misplaced};
 
 /// Oldest first. It begins after any ancestor that was erased.
 pub(super) struct Lineage(pub Vec<Part>);

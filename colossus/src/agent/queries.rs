@@ -11,7 +11,7 @@ use crate::contracts::{
     Approval, Event, Message, Result, RunEnd, RunId, RunInfo, RunStart, RunStatus, Scope, SessionId, SessionInfo,
     Spent, Timestamp,
 };
-use crate::journal::{Kind, Located, Record, View, damaged};
+use crate::journal::{Kind, Located, Record, View, misplaced};
 use crate::ports::FileHash;
 
 /// A part of a listing, newest first.
@@ -281,8 +281,4 @@ pub(super) fn run_info(
         unknown_effects: end.as_ref().map(|end| end.unknown_effects.clone()).unwrap_or_default(),
         error: end.and_then(|end| end.error).map(|error| error.in_run(id, session_id)),
     }
-}
-
-pub(super) fn misplaced() -> crate::contracts::Error {
-    damaged("an index points at the wrong record")
 }

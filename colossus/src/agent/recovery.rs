@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Runtime;
 use super::progress::{Progress, not_started, result_for};
-use crate::contracts::{Answer, CAUSE_KEY, Error, ErrorKind, Event, Result, Timestamp, ToolStatus, Usage};
+use crate::contracts::{CAUSE_KEY, Error, ErrorKind, Event, Result, Timestamp, ToolStatus, Usage};
 use crate::gateway::{Fate, Ledger};
 use crate::journal::{Kind, Position, StreamWriter, View, WORKFLOW_KEY};
 use crate::ports::FileHash;
@@ -70,9 +70,9 @@ pub(super) fn close(
         return cause;
     }
     // A workflow's stay open: it goes on from where it was.
-    let withdrawn = if progress.run.is_some() { ledger.deferred().to_vec() } else { Vec::new() };
-    for approval in withdrawn {
-        apply(progress, ledger, approval.answered(Answer::Deny, "the end of the run"));
+    let withdrawn = if progress.run.is_some() { ledger.withdrawals() } else { Vec::new() };
+    for withdrawal in withdrawn {
+        apply(progress, ledger, withdrawal);
     }
     if !progress.partial.is_empty() {
         apply(

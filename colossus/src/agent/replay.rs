@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex};
 
 use super::playback::{Playback, PlayedTool, Player};
-use super::queries::misplaced;
 use super::session::Session;
 use super::{Agent, Runtime, Steering};
 use crate::context::SUMMARY_ROLE;
@@ -13,7 +12,7 @@ use crate::contracts::{
 };
 use crate::domain::{ApprovalMode, clip, lock};
 use crate::gateway::{Gateway, Ledger};
-use crate::journal::{Journal, Kind, Position, View};
+use crate::journal::{Journal, Kind, Position, View, misplaced};
 use crate::ports::{Route, Store};
 
 /// The source of the instructions that were given to one run alone.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::{Agent, Runtime};
+use super::{Agent, Runtime, new_id};
 use crate::contracts::{QUEUE, Result, RunId, Timestamp, Work};
 use crate::journal::POLL;
 
@@ -46,7 +46,7 @@ impl Work for Signal {
 impl Agent {
     /// Returns whether the stream's driver took it. After a cancellation, it waits for that driver to stop.
     pub(crate) async fn signal(&self, stream: &str, run: Option<RunId>, message: Option<String>) -> Result<bool> {
-        let (id, cancels, deadline) = (uuid::Uuid::now_v7().to_string(), message.is_none(), Instant::now() + PATIENCE);
+        let (id, cancels, deadline) = (new_id(), message.is_none(), Instant::now() + PATIENCE);
         self.add(
             Signal {
                 id: id.clone(),

@@ -6,11 +6,10 @@ use serde_json::json;
 
 use super::Agent;
 use super::control::attend;
-use super::queries::misplaced;
 use crate::contracts::{Earlier, EffectId, Ending, Event, FileChange, NotUndone, Result, RunId, Undone};
 use crate::domain::{ActionClass, clip};
 use crate::gateway::{Asker, Call, Operation};
-use crate::journal::Kind;
+use crate::journal::{Kind, misplaced};
 
 /// The fold of one run's changes.
 #[derive(Default)]

@@ -44,6 +44,11 @@ pub struct PlanInfo {
 }
 
 impl PlanInfo {
+    /// What a run or a goal that executes it is told.
+    pub(crate) fn prompt(&self) -> String {
+        format!("Carry out this approved plan.\n\n{}", self.text)
+    }
+
     pub(crate) fn draft(id: PlanId, session_id: SessionId, text: String) -> Self {
         let now = Timestamp::now();
         Self {

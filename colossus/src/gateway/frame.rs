@@ -17,6 +17,13 @@ use crate::ports::Attendant;
 /// Receives a run's events. It never holds the run up.
 pub type Watcher = mpsc::UnboundedSender<RunEvent>;
 
+/// Tells whoever is watching, if anyone still is.
+pub fn notify(watcher: Option<&Watcher>, notice: String) {
+    if let Some(watcher) = watcher {
+        let _ = watcher.send(RunEvent::Notice(notice));
+    }
+}
+
 /// On whose behalf effects happen, and where they are recorded: one run, or one direct call by the host.
 pub struct Frame {
     pub(crate) gateway: Arc<Gateway>,

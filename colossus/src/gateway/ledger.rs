@@ -207,6 +207,11 @@ impl Ledger {
         &self.deferred
     }
 
+    /// Nobody need answer the approvals of a run that has ended.
+    pub(crate) fn withdrawals(&self) -> Vec<Event> {
+        self.deferred.iter().map(|approval| approval.answered(Answer::Deny, "the end of the run")).collect()
+    }
+
     pub(crate) fn fate(&self, call_id: &str) -> Fate {
         match (self.done.get(call_id), self.touched.get(call_id)) {
             (Some(proof), _) => Fate::Done(proof.clone()),

@@ -23,7 +23,7 @@ pub use access::{Access, ActionLists, MODEL_ACTION, PathRules, ToolLists};
 pub use catalog::{Catalog, compile, faults};
 pub use changes::FileEdit;
 pub(crate) use frame::Asker;
-pub use frame::{Call, Frame, Watcher};
+pub use frame::{Call, Frame, Watcher, notify};
 pub use jsonschema::Validator;
 pub(crate) use ledger::Fate;
 pub use ledger::Ledger;

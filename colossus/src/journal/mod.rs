@@ -149,6 +149,10 @@ fn random<const N: usize>() -> Result<[u8; N]> {
     Ok(bytes)
 }
 
+pub(crate) fn misplaced() -> Error {
+    damaged("an index points at the wrong record")
+}
+
 pub(crate) fn damaged(what: impl Into<String>) -> Error {
     Error::new(ErrorKind::Damaged, what).with_remedy("verify the journal to see where, and restore it from a backup")
 }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::group::Batch;
 use super::listing::{CLOSED_KEY, OPEN_KEY, RECORD_KEY, SCOPE_KEY, feed_id};
 use super::segment::{Segment, Stored};
-use super::{Journal, Kind, Located, Position, Record, Roll, View, damaged, keys};
+use super::{Journal, Kind, Located, Position, Record, Roll, View, keys, misplaced};
 use crate::contracts::{CAUSE_KEY, Error, ErrorKind, Event, FEED_KEY, Result, Timestamp, Work, sha256_hex};
 use crate::ports::Order;
 
@@ -156,6 +156,11 @@ impl View<'_> {
             .collect()
     }
 
+    /// All the records of a session or another record, oldest first.
+    pub fn within<T: Work>(&self, scope: &str) -> Result<Vec<Held<T>>> {
+        self.roll(Roll::Within(scope), (None, None), Order::Ascending, usize::MAX)
+    }
+
     /// All the open records of a queue, oldest first.
     pub fn open<T: Work>(&self, queue: &str) -> Result<Vec<Held<T>>> {
         self.roll(Roll::Open(queue), (None, None), Order::Ascending, usize::MAX)
@@ -185,11 +190,10 @@ impl View<'_> {
             Roll::Open(queue) => held.queue.as_ref().is_some_and(|own| own.split('/').next() == Some(queue)),
             Roll::Feed => true,
         };
-        if belongs { Ok(held) } else { Err(damaged("an index points at the wrong record")) }
+        if belongs { Ok(held) } else { Err(misplaced()) }
     }
 
     fn fold<T: Work>(&self, located: &Located, record: Record) -> Result<Held<T>> {
-        let misplaced = || damaged("an index points at the wrong record");
         let Event::Revised { fields: first, terms, .. } = record.event else { return Err(misplaced()) };
         let (mut now, mut updated_at) = (first.clone(), record.timestamp);
         if located.last > 1 {

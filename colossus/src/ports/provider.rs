@@ -52,6 +52,11 @@ impl Route {
     pub fn chain(&self) -> impl Iterator<Item = &Route> {
         std::iter::successors(Some(self), |route| route.fallback.as_deref())
     }
+
+    /// The bytes in one of so many equal parts of a request. No limit where the window is not known.
+    pub(crate) fn window_part(&self, parts: u64) -> usize {
+        self.input_budget.map_or(usize::MAX, |tokens| (tokens * crate::domain::BYTES_PER_TOKEN / parts) as usize)
+    }
 }
 
 /// One turn's input.

@@ -12,7 +12,7 @@ use crate::contracts::{
     RunId, RunInfo, RunStatus, Scope, SessionId, Timestamp, check_text,
 };
 use crate::domain::clip;
-use crate::gateway::{Asker, Call, Frame, Ledger, Watcher, cancelled};
+use crate::gateway::{Asker, Call, Frame, Ledger, Watcher, cancelled, notify};
 use crate::journal::{Held, Position};
 
 const OBJECTIVE_KIB: usize = 256;
@@ -52,7 +52,7 @@ impl Agent {
         if let Some(plan) = new.plan {
             let mut plan = self.spend_plan(plan).await?;
             (plan.info.goal_id, session) = (Some(id), session.or(Some(plan.info.session_id)));
-            objective = format!("Carry out this approved plan.\n\n{}", plan.info.text);
+            objective = plan.info.prompt();
             riders.push(self.runtime.revise(&mut plan, "executed")?);
         }
         let (objective, session_id, now) = (
@@ -197,7 +197,7 @@ impl Agent {
     async fn iterate(&self, mut held: Held<GoalInfo>, watcher: Option<Watcher>) -> Result<Started> {
         let GoalInfo { id, session_id, objective, role, iterations, max_iterations, summary, .. } = held.info.clone();
         let place = format!("iteration {} of {max_iterations}", iterations + 1);
-        watcher.iter().for_each(|watcher| drop(watcher.send(RunEvent::Notice(format!("Goal {id}: {place}")))));
+        notify(watcher.as_ref(), format!("Goal {id}: {place}"));
         let standing = summary.map_or_else(String::new, |summary| format!("\n\nHow it stood: {summary}"));
         let prompt = format!(
             "[Goal, {place}.{}]\n{objective}{standing}",

@@ -53,10 +53,7 @@ impl Agent {
     /// Starts a run in the plan's session. The commit that starts it uses the plan up.
     pub async fn execute_plan(&self, id: PlanId, new: NewRun, watcher: Option<Watcher>) -> Result<Started> {
         let (mut plan, runtime) = (self.spend_plan(id).await?, self.runtime.clone());
-        let (prompt, session) = (
-            format!("Carry out this approved plan.\n\n{}", plan.info.text),
-            new.session.or(Some(plan.info.session_id)),
-        );
+        let (prompt, session) = (plan.info.prompt(), new.session.or(Some(plan.info.session_id)));
         let spend = move |run, _| {
             plan.info.run_id = Some(run);
             Ok(vec![runtime.revise(&mut plan, "executed")?])

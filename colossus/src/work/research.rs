@@ -10,11 +10,11 @@ use serde::de::DeserializeOwned;
 use super::report;
 use crate::agent::Agent;
 use crate::contracts::{
-    ClaimInfo, Depth, Error, ErrorKind, ResearchId, ResearchInfo, ResearchStatus, Result, RunEvent, SourceId,
-    SourceInfo, SourceKind, Timestamp, check_text,
+    ClaimInfo, Depth, Error, ErrorKind, ResearchId, ResearchInfo, ResearchStatus, Result, SourceId, SourceInfo,
+    SourceKind, Timestamp, check_text,
 };
-use crate::domain::{BYTES_PER_TOKEN, clip, head_within, lock};
-use crate::gateway::{Call, Consent, Frame, Watcher};
+use crate::domain::{clip, head_within, lock};
+use crate::gateway::{Call, Consent, Frame, Watcher, notify};
 use crate::journal::Held;
 
 const QUESTION_KIB: usize = 16;
@@ -236,11 +236,7 @@ impl Researcher {
 
     async fn read(&self, source: &SourceInfo) -> Result<Vec<Drawn>> {
         self.tell(format!("Reading {}", source.location));
-        let window = self
-            .agent
-            .route(ROLES[1])?
-            .input_budget
-            .map_or(usize::MAX, |tokens| (tokens * BYTES_PER_TOKEN / 2) as usize);
+        let window = self.agent.route(ROLES[1])?.window_part(2);
         let text = head_within(&source.content, window, char::len_utf8);
         let reply = self
             .consult(
@@ -284,7 +280,7 @@ impl Researcher {
     }
 
     fn tell(&self, progress: String) {
-        self.watcher.iter().for_each(|watcher| drop(watcher.send(RunEvent::Notice(progress.clone()))));
+        notify(self.watcher.as_ref(), progress);
     }
 }
 

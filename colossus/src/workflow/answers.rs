@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::log::{Log, Noted};
-use super::runs::{check_open, withdrawals};
+use super::runs::check_open;
 use super::{Engine, check_against};
 use crate::contracts::{
     Error, ErrorKind, Event, Result, Scope, StepState, Timestamp, Wait, WaitKind, WorkflowRunId, WorkflowRunInfo,
@@ -60,7 +60,7 @@ impl Engine {
             (run.info.status, run.info.waiting, run.info.error) =
                 (WorkflowStatus::Cancelled, Vec::new(), Some(cancelled()));
             let ending = vec![self.agent.runtime.revise(&mut run, "cancelled")?];
-            self.agent.within(run.terms.remit).append(position, None, withdrawals(&ledger), ending).await?;
+            self.agent.within(run.terms.remit).append(position, None, ledger.withdrawals(), ending).await?;
         }
         for (agent_run, _) in log.steps.values().filter(|noted| !noted.has_ended()).filter_map(Noted::run) {
             self.agent

@@ -7,10 +7,8 @@ use async_trait::async_trait;
 
 use super::Engine;
 use crate::agent::{Backlog, Halt, Shift};
-use crate::contracts::{
-    DUE, Grant, Probe, QUEUE, Result, RunEvent, Scope, WorkflowRunId, WorkflowRunInfo, WorkflowStatus,
-};
-use crate::gateway::Watcher;
+use crate::contracts::{DUE, Grant, Probe, QUEUE, Result, Scope, WorkflowRunId, WorkflowRunInfo, WorkflowStatus};
+use crate::gateway::{Watcher, notify};
 use crate::journal::{ANY, Held, POLL};
 
 const RUNS_AT_ONCE: usize = 32;
@@ -38,9 +36,7 @@ impl Engine {
             let changed = journal.changed(ANY, true);
             let ticked = self.tick_schedules().await.and(self.tick_subscriptions(&mut cursors).await);
             if let Some(error) = ticked.as_ref().err().filter(|_| !has_failed) {
-                shift.watcher.iter().for_each(|watcher| {
-                    drop(watcher.send(RunEvent::Notice(format!("Triggers could not be ticked: {error}"))))
-                });
+                notify(shift.watcher.as_ref(), format!("Triggers could not be ticked: {error}"));
             }
             has_failed = ticked.is_err();
             tokio::join!(changed, tokio::time::sleep(POLL / 5));
@@ -84,10 +80,9 @@ impl Backlog for Unattended {
         watcher: Option<Watcher>,
     ) -> Result<WorkflowRunInfo> {
         let run = self.engine.acting_for(&grant).advance(id, halt, watcher.clone()).await?;
-        let told = watcher.filter(|_| self.tells);
-        told.iter().for_each(|watcher| {
-            drop(watcher.send(RunEvent::Notice(format!("Workflow run {id} of {} is {}", run.name, run.status))))
-        });
+        if self.tells {
+            notify(watcher.as_ref(), format!("Workflow run {id} of {} is {}", run.name, run.status));
+        }
         Ok(run)
     }
 }

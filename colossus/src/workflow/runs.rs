@@ -10,11 +10,11 @@ use super::log::Log;
 use super::walk::{Stop, Walk};
 use crate::agent::{Agent, Halt};
 use crate::contracts::{
-    Answer, Error, ErrorKind, Event, Grant, Instructions, Remit, Result, Scope, Timestamp, TriggerId, WorkflowInfo,
-    WorkflowRunId, WorkflowRunInfo, WorkflowRunTerms, WorkflowStatus,
+    Error, ErrorKind, Grant, Instructions, Remit, Result, Scope, Timestamp, TriggerId, WorkflowInfo, WorkflowRunId,
+    WorkflowRunInfo, WorkflowRunTerms, WorkflowStatus,
 };
 use crate::domain::lock;
-use crate::gateway::{Frame, Ledger, Watcher, cancelled};
+use crate::gateway::{Frame, Watcher, cancelled};
 use crate::journal::{Held, POLL};
 
 /// Reads the instructions for an agent step.
@@ -159,7 +159,7 @@ impl Walk {
             info.waiting = std::mem::take(&mut *lock(&self.waits));
         } else if info.status.has_ended() {
             let (runs, withdrawals) =
-                (std::mem::take(&mut *lock(&self.parked_runs)), withdrawals(&self.frame.ledger()));
+                (std::mem::take(&mut *lock(&self.parked_runs)), self.frame.ledger().withdrawals());
             withdrawals.iter().for_each(|event| {
                 self.frame.record(event);
             });
@@ -182,11 +182,6 @@ async fn settle_when_idle(frame: &Frame) -> Infallible {
             let _ = frame.barrier().await;
         }
     }
-}
-
-/// Nobody need answer the approvals of a run that has ended.
-pub(super) fn withdrawals(ledger: &Ledger) -> Vec<Event> {
-    ledger.deferred().iter().map(|approval| approval.answered(Answer::Deny, "the end of the run")).collect()
 }
 
 pub(super) fn check_open(run: &WorkflowRunInfo) -> Result<()> {

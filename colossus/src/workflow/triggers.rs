@@ -24,7 +24,7 @@ pub trait Rule: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {
     fn queue(&self) -> Option<String>;
 }
 
-/// A [`Schedule`], a [`Webhook`] or a [`Subscription`], with the workflow that it starts.
+/// A [`Schedule`], a [`Webhook`](super::Webhook) or a [`Subscription`](super::Subscription), with the workflow that it starts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TriggerInfo<R> {

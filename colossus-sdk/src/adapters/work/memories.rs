@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::notes::superseder;
-use super::{deferred, done, entry, session, tool};
+use super::{deferred, done, entry, listing, session, tool};
 use crate::adapters::Offer;
 use crate::adapters::recall::Library;
 use crate::{ActionClass, MemoryInfo, MemoryScope};
@@ -45,14 +45,7 @@ pub(crate) fn offers(library: Arc<Library>) -> [Offer; 3] {
             "Search your memories.",
             async move |Search { query }, agent, call| {
                 let found = library.search(&agent, session(&call).ok(), &query, 20).await?;
-                Ok(format!(
-                    "[{}]",
-                    found
-                        .iter()
-                        .map(|memory| entry(memory.id, memory.status, &memory.text))
-                        .collect::<Vec<_>>()
-                        .join(",\n")
-                ))
+                Ok(listing(&found, |memory| entry(memory.id, memory.status, &memory.text)))
             },
         ),
     ];

@@ -60,7 +60,7 @@ where
 fn lister<T: Work>(name: &str, description: &str, show: fn(&T) -> String) -> Tool {
     tool(ActionClass::Read, name, description, async move |_: Nothing, agent, call| {
         let all = agent.all::<T>(Some(session(&call)?.to_string()), Page { before: None, limit: LISTED }).await?;
-        Ok(format!("[{}]", all.iter().map(show).collect::<Vec<_>>().join(",\n")))
+        Ok(listing(&all, show))
     })
 }
 
@@ -81,6 +81,10 @@ async fn own<T: Work<Id: FromStr<Err = Error>>>(id: &str, agent: &Agent, call: &
         }
         _ => Ok(id),
     }
+}
+
+fn listing<T>(records: &[T], show: fn(&T) -> String) -> String {
+    format!("[{}]", records.iter().map(show).collect::<Vec<_>>().join(",\n"))
 }
 
 fn done(id: impl Display, status: impl Display) -> String {
