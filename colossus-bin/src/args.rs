@@ -28,7 +28,7 @@ pub struct Global {
     /// Use this configuration file; a relative path starts at the workspace
     #[arg(long, global = true, value_name = "PATH")]
     pub config: Option<PathBuf>,
-    /// How required approvals are obtained [default: deny]
+    /// How required approvals are obtained [default: ask for tui and worker, else deny]
     #[arg(long, global = true, value_name = "MODE", value_parser = one_of::<ApprovalMode>(ApprovalMode::NAMES))]
     pub approval_mode: Option<ApprovalMode>,
     /// With auto, JSON when stdout is not a terminal
@@ -49,6 +49,8 @@ pub enum Format {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Talk with the agent, in this terminal
+    Tui(crate::tui::Arguments),
     /// Give the agent a prompt
     Run(run::Arguments),
     /// Send a message through the gateway and the journal, with no model
@@ -142,6 +144,8 @@ pub enum Command {
     /// Keep secrets in the vault, for `vault:ID` references
     #[command(subcommand)]
     Credentials(credentials::Command),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Subcommand)]

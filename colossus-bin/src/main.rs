@@ -2,16 +2,19 @@
 
 mod args;
 mod commands;
+mod help;
+mod interrupts;
 mod output;
 #[cfg(feature = "otlp")]
 mod telemetry;
 mod terminal;
+mod tui;
 mod workspace;
 
 use std::process::ExitCode;
 
 use args::Cli;
-use clap::Parser;
+use clap::FromArgMatches;
 use colossus_sdk::{Error, ErrorKind};
 use output::{Exit, Output};
 
@@ -23,7 +26,7 @@ fn main() -> ExitCode {
 
 #[tokio::main(flavor = "current_thread")]
 async fn execute() -> ExitCode {
-    let exit = match Cli::try_parse() {
+    let exit = match help::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => {
             let output = Output::new(cli.global.output);
             commands::dispatch(cli.command, &cli.global, output).await.unwrap_or_else(|error| output.failure(&error))
@@ -40,7 +43,11 @@ async fn execute() -> ExitCode {
 impl From<&Error> for Exit {
     fn from(error: &Error) -> Self {
         match error.kind() {
-            ErrorKind::Config | ErrorKind::Credential | ErrorKind::InvalidInput | ErrorKind::WrongKey => Self::Usage,
+            ErrorKind::Config
+            | ErrorKind::Unconfigured
+            | ErrorKind::Credential
+            | ErrorKind::InvalidInput
+            | ErrorKind::WrongKey => Self::Usage,
             ErrorKind::Waiting => Self::Waiting,
             ErrorKind::OutcomeUnknown => Self::OutcomeUnknown,
             ErrorKind::Cancelled => Self::Cancelled,

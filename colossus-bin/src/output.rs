@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use colossus_sdk::{Error, Result};
 use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
 
 use crate::args::Format;
 use crate::terminal::{inert, note};
@@ -111,14 +112,14 @@ pub fn table<'a>(
     heads: impl IntoIterator<Item = &'a str>,
     rows: impl Iterator<Item = impl Into<Vec<String>>>,
 ) -> String {
-    let rows: Vec<Vec<_>> =
-        std::iter::once(heads.into_iter().map(str::to_uppercase).collect()).chain(rows.map(Into::into)).collect();
-    let widths: Vec<_> = (0..rows[0].len())
-        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
-        .collect();
+    let cells = |row: Vec<String>| row.iter().map(|cell| inert(cell).replace(['\n', '\t'], " ")).collect();
+    let heads = heads.into_iter().map(str::to_uppercase).collect();
+    let rows: Vec<Vec<_>> = std::iter::once(heads).chain(rows.map(Into::into).map(cells)).collect();
+    let widths: Vec<_> =
+        (0..rows[0].len()).map(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0)).collect();
     let line = |row: &Vec<String>| {
-        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        cells.join("  ").trim_end().to_owned() + "\n"
+        let padded = row.iter().zip(&widths).map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.width()));
+        padded.collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
 }
@@ -145,4 +146,13 @@ pub fn brief(text: &str, most: usize) -> String {
 
 pub fn or_blank(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+pub fn age(time: colossus_sdk::Timestamp) -> String {
+    match std::time::SystemTime::from(time).elapsed().unwrap_or_default().as_secs() {
+        0..60 => "just now".into(),
+        seconds @ 60..3600 => format!("{} min ago", seconds / 60),
+        seconds @ 3600..172_800 => format!("{} h ago", seconds / 3600),
+        seconds => format!("{} days ago", seconds / 86_400),
+    }
 }

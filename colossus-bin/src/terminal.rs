@@ -45,3 +45,21 @@ pub async fn ask_during_run(question: String) -> String {
     std::thread::spawn(move || typed.send(ask(&question)));
     answer.await.unwrap_or_default()
 }
+
+/// At a terminal, shows that slow work which asks nothing is still going on.
+pub async fn patiently<T>(doing: &str, work: impl Future<Output = T>) -> T {
+    if !io::stderr().is_terminal() {
+        return work.await;
+    }
+    let (mut work, mut seconds) = (std::pin::pin!(work), 0);
+    loop {
+        match tokio::time::timeout(std::time::Duration::from_secs(1), &mut work).await {
+            Ok(outcome) => {
+                let _ = write!(io::stderr(), "{}", if seconds > 0 { "\r\x1b[K" } else { "" });
+                return outcome;
+            }
+            Err(_) => seconds += 1,
+        }
+        let _ = write!(io::stderr(), "\r{doing}… {seconds} s");
+    }
+}

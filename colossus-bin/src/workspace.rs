@@ -8,6 +8,11 @@ use crate::terminal::{ask, ask_during_run, can_ask, note};
 
 impl Global {
     pub fn builder(&self) -> Open {
+        self.builder_in(ApprovalMode::Deny)
+    }
+
+    /// With `mode`, unless the user chose one.
+    pub fn builder_in(&self, mode: ApprovalMode) -> Open {
         let open = match &self.app {
             // The user's documents say nothing about an app's state.
             Some(app) => Colossus::open_workspace(&self.workspace, Caller::app(app)),
@@ -20,7 +25,7 @@ impl Global {
         self.config
             .iter()
             .fold(open.on_question(answer), Open::config_file)
-            .approval_mode(self.approval_mode.unwrap_or(ApprovalMode::Deny))
+            .approval_mode(self.approval_mode.unwrap_or(mode))
     }
 
     pub async fn inspect(&self) -> Result<Colossus> {
@@ -40,15 +45,14 @@ impl Global {
 
     /// Opens to run tools, with `mode` unless the user chose one.
     pub async fn act(&self, mode: ApprovalMode) -> Result<Colossus> {
-        let colossus = self.attended(self.builder().approval_mode(self.approval_mode.unwrap_or(mode))).await?;
+        let colossus = self.attended(self.builder_in(mode)).await?;
         warn(&colossus.effective().warnings);
         Ok(colossus)
     }
 
     /// The same for a run, which the workspace's worker takes if it is up.
     pub async fn converse(&self, mode: ApprovalMode) -> Result<Colossus> {
-        let colossus =
-            self.attended(self.builder().approval_mode(self.approval_mode.unwrap_or(mode)).prefer_worker()).await?;
+        let colossus = self.attended(self.builder_in(mode).prefer_worker()).await?;
         if colossus.is_connected() && self.approval_mode.is_some() {
             note("note: the worker takes this run, under its own approval mode");
         }
@@ -58,7 +62,7 @@ impl Global {
 
     /// For a change that the user has typed out, which is their approval of it.
     pub async fn administer(&self) -> Result<Colossus> {
-        self.attended(self.builder().approval_mode(self.approval_mode.unwrap_or(ApprovalMode::FullAccess))).await
+        self.attended(self.builder_in(ApprovalMode::FullAccess)).await
     }
 
     /// Opens with the person at the terminal, if there is one, as the approver.

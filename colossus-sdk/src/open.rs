@@ -193,21 +193,19 @@ impl Open {
     }
 
     /// Offers `user.ask`, whose questions go to `answer`. With `None`, the model is told to go on without an answer.
-    pub fn on_question<F, Fut>(self, answer: F) -> Self
+    pub fn on_question<F, Fut>(mut self, answer: F) -> Self
     where
         F: FnOnce(String) -> Fut + Clone + Send + Sync + 'static,
         Fut: Future<Output = Option<String>> + Send + 'static,
     {
         let answer = Arc::new(answer);
+        let tool = crate::adapters::ask::tool(answer.clone());
         #[cfg(feature = "worker")]
-        let this = {
-            let (mut this, answer) = (self, answer.clone());
-            this.reach.answerer = Some(Arc::new(move |question| Box::pin(F::clone(&answer)(question))));
-            this
-        };
-        #[cfg(not(feature = "worker"))]
-        let this = self;
-        this.tool(crate::adapters::ask::tool(answer))
+        {
+            self.reach.answerer = Some(Arc::new(move |question| Box::pin(F::clone(&answer)(question))));
+        }
+        self.tools.retain(|earlier| earlier.name() != tool.name());
+        self.tool(tool)
     }
 
     /// Adds an action to `access.actions.allow`, so that it needs no approval.

@@ -144,6 +144,11 @@ impl Runs {
         })
     }
 
+    /// The prompts of the latest `limit`, newest first, without those of goals, child agents and workflows.
+    pub async fn prompts(&self, limit: usize) -> Result<Vec<String>> {
+        self.0.agent.prompts(limit).await
+    }
+
     /// Describes one, however it ended.
     pub async fn get(&self, id: RunId) -> Result<RunInfo> {
         via_worker!(self.0, run(id));

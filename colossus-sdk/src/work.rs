@@ -138,7 +138,7 @@ impl Records<JobInfo> {
 }
 
 /// A kind of child agent that a model can delegate to by name.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NamedAgent {
     pub(crate) description: String,

@@ -9,6 +9,7 @@ mod stream;
 #[allow(unused, reason = "the tests use the rest")]
 #[path = "../e2e/support/mod.rs"]
 mod support;
+mod tui;
 mod work;
 mod worker;
 mod workflow;
@@ -53,6 +54,9 @@ async fn main() {
     }
     if wanted("stream") {
         stream::run().await;
+    }
+    if wanted("tui") {
+        tui::run().await;
     }
     if wanted("spawn") {
         spawn::run().await;

@@ -43,6 +43,7 @@ mod support;
 mod telemetry;
 mod time_travel;
 mod triggers;
+mod tui;
 mod worker;
 mod workflow_faults;
 mod workflows;

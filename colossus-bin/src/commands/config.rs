@@ -15,6 +15,8 @@ pub enum Command {
     Show,
     /// Show which files were chosen, and what a model may see and do
     Effective,
+    /// Print the JSON Schema of the configuration, for editors
+    Schema,
 }
 
 #[derive(clap::Args)]
@@ -64,6 +66,7 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
             output.show(&serde_json::json!({"path": path.to_string_lossy()}), |_| format!("wrote {}", path.display()))
         }
         Command::Show => Ok(print(&global.builder().effective().await?.config.to_yaml()?).err().unwrap_or(Exit::Done)),
+        Command::Schema => output.show(&colossus_sdk::Config::json_schema(), |schema| format!("{schema:#}")),
         Command::Effective => {
             let effective = global.builder().effective().await?;
             warn(&effective.warnings);

@@ -4,8 +4,8 @@ use colossus_sdk::{ApprovalMode, Command, CommandOutput, Error, ErrorKind, HttpR
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::run::Interrupts;
 use crate::args::Global;
+use crate::interrupts::Interrupts;
 use crate::output::{Exit, Output};
 use crate::terminal::{note, note_piece};
 

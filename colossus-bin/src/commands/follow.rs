@@ -5,7 +5,7 @@ use colossus_sdk::{Error, ErrorKind, Result, RunEvent, ToolStatus, Underway};
 use serde::Serialize;
 use std::io::IsTerminal;
 
-use super::run::Interrupts;
+use crate::interrupts::Interrupts;
 use crate::output::{ErrorJson, Exit, Output, brief};
 use crate::terminal::{inert, note, note_piece};
 

@@ -23,7 +23,7 @@ pub mod research;
 pub mod run;
 pub mod runs;
 pub mod sessions;
-mod setup;
+pub mod setup;
 pub mod state;
 pub mod tasks;
 mod triggers;
@@ -37,6 +37,12 @@ use crate::output::{Exit, Output, brief, json, or_blank, table};
 
 pub async fn dispatch(command: Command, global: &Global, output: Output) -> Result<Exit> {
     match command {
+        Command::Tui(arguments) => crate::tui::execute(arguments, global).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut crate::help::command(), "colossus", &mut script);
+            Ok(crate::output::print(&String::from_utf8_lossy(&script)).err().unwrap_or(Exit::Done))
+        }
         Command::Run(arguments) => run::execute(arguments, global, output).await,
         Command::Config(command) => config::execute(command, global, output).await,
         Command::Provider(command) => provider::execute(command, global, output).await,

@@ -38,9 +38,8 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
         Command::Show { id } => plans.get(id).await?,
         Command::Create { text, session } => plans.create(session.of(&colossus).await?, &given(text)?).await?,
         Command::Edit { id, text } => plans.edit(id, &given(text)?).await?,
-        Command::Approve { id, revision } => {
-            plans.approve(id, revision.unwrap_or(plans.get(id).await?.revision)).await?
-        }
+        Command::Approve { id, revision: Some(revision) } => plans.approve(id, revision).await?,
+        Command::Approve { id, revision: None } => plans.approve(id, plans.get(id).await?.revision).await?,
         Command::Discard { id } => plans.discard(id).await?,
     })
 }

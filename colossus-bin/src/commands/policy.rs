@@ -21,7 +21,8 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
     match command {
         Command::Doctor => super::report(&global.inspect_settings().await?.check_policy().await, output),
         Command::Simulate { against } => {
-            output.show(&global.inspect().await?.audit().simulate(global.builder().config_file(against)).await?, render)
+            let (audit, other) = (global.inspect().await?.audit(), global.builder().config_file(against));
+            output.show(&crate::terminal::patiently("Simulating", audit.simulate(other)).await?, render)
         }
     }
 }

@@ -2,12 +2,13 @@ use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use colossus_sdk::{
-    ApprovalMode, Attachment, Error, ErrorKind, GoalBuilder, PlanId, Result, Run, RunBuilder, RunEvent, SessionId,
+    ApprovalMode, Attachment, Error, ErrorKind, GoalBuilder, PlanId, Result, Run, RunBuilder, RunEvent,
 };
 
 use super::follow::Screen;
 use super::runs::RunJson;
 use crate::args::Global;
+use crate::interrupts::Interrupts;
 use crate::output::{Exit, Output};
 use crate::terminal::note;
 
@@ -18,15 +19,11 @@ const MAX_INPUT_BYTES: u64 = 16 << 20;
 pub struct Arguments {
     /// What to do; read from stdin if absent
     prompt: Option<String>,
-    /// The model role to use [default: primary]
+    /// The model role or profile to use [default: primary]
     #[arg(long)]
     role: Option<String>,
-    /// Continue this session
-    #[arg(long, value_name = "ID")]
-    session: Option<SessionId>,
-    /// Continue the latest session
-    #[arg(long, conflicts_with = "session")]
-    resume: bool,
+    #[command(flatten)]
+    session: super::sessions::Continuing,
     /// Send a text, PNG, JPEG or WebP file with the prompt; may be repeated
     #[arg(long, value_name = "PATH")]
     attach: Vec<PathBuf>,
@@ -74,10 +71,7 @@ pub async fn execute(arguments: Arguments, global: &Global, output: Output) -> R
     if colossus.providers().models().is_empty() {
         note("warning: no model is configured, so this only echoes the prompt; see `colossus provider setup`");
     }
-    let mut session = arguments.session;
-    if arguments.resume {
-        session = Some(super::sessions::latest(&colossus).await?);
-    }
+    let session = arguments.session.in_workspace(&colossus).await?;
     let run = arguments.execute_plan.map_or_else(|| colossus.run(prompt), |plan| colossus.plans().execute(plan));
     let run = attachments.into_iter().fold(if arguments.plan { run.plan() } else { run }, RunBuilder::attach);
     let run = session.into_iter().fold(run, RunBuilder::session);
@@ -90,7 +84,7 @@ pub async fn execute(arguments: Arguments, global: &Global, output: Output) -> R
     Ok(super::audit::drain_after(&colossus, exit).await)
 }
 
-fn attachment(path: &Path) -> Result<Attachment> {
+pub fn attachment(path: &Path) -> Result<Attachment> {
     let mut bytes = Vec::new();
     std::fs::File::open(path).and_then(|file| file.take(MAX_INPUT_BYTES).read_to_end(&mut bytes)).map_err(|cause| {
         Error::new(ErrorKind::InvalidInput, format!("cannot read the attachment {}", path.display()))
@@ -153,37 +147,4 @@ pub async fn follow(starting: impl Future<Output = Result<Run>>, stream: bool, o
         _ => note(&format!("error: {error}")),
     }
     Ok(error.into())
-}
-
-/// SIGINT, SIGTERM and SIGHUP, from the moment of listening.
-pub struct Interrupts {
-    #[cfg(unix)]
-    signals: Option<[tokio::signal::unix::Signal; 3]>,
-}
-
-impl Interrupts {
-    pub fn listen() -> Self {
-        #[cfg(unix)]
-        use tokio::signal::unix::{SignalKind, signal};
-        Self {
-            #[cfg(unix)]
-            signals: (|| {
-                Some([
-                    signal(SignalKind::interrupt()).ok()?,
-                    signal(SignalKind::terminate()).ok()?,
-                    signal(SignalKind::hangup()).ok()?,
-                ])
-            })(),
-        }
-    }
-
-    pub async fn next(&mut self) {
-        #[cfg(unix)]
-        if let Some([interrupt, terminate, hangup]) = &mut self.signals {
-            return tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hangup.recv() => {} };
-        }
-        if tokio::signal::ctrl_c().await.is_err() {
-            std::future::pending().await
-        }
-    }
 }

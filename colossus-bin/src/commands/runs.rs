@@ -42,7 +42,7 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
                     [
                         run.id.to_string(),
                         run.status.to_string(),
-                        run.started_at.to_string(),
+                        crate::output::age(run.started_at),
                         brief(run.model, 30),
                         brief(run.output, 50),
                     ]
@@ -67,15 +67,7 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
             }
         }
         Command::Undo { run_id } => {
-            output.show(&global.act(ApprovalMode::FullAccess).await?.runs().undo(run_id).await?, |undone| {
-                let restored =
-                    undone.restored.iter().map(|path| format!("undid the changes to {}\n", brief(path, 4096)));
-                let left = undone
-                    .not_undone
-                    .iter()
-                    .map(|left| format!("not undone: {}: {}\n", brief(&left.what, 200), left.why));
-                restored.chain(left).reduce(|all, line| all + &line).unwrap_or("nothing to undo".into())
-            })
+            output.show(&global.act(ApprovalMode::FullAccess).await?.runs().undo(run_id).await?, describe_undone)
         }
         Command::Replay { run_id } => {
             let replay = global.inspect().await?.runs().replay(run_id).await?;
@@ -89,6 +81,12 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
             if replay.divergence.is_none() { shown } else { Ok(Exit::Failed) }
         }
     }
+}
+
+pub fn describe_undone(undone: &colossus_sdk::Undone) -> String {
+    let restored = undone.restored.iter().map(|path| format!("undid the changes to {}\n", brief(path, 4096)));
+    let left = undone.not_undone.iter().map(|left| format!("not undone: {}: {}\n", brief(&left.what, 200), left.why));
+    restored.chain(left).reduce(|all, line| all + &line).unwrap_or("nothing to undo".into())
 }
 
 fn timeline(run: &RunInfo, steps: &[Step]) -> String {

@@ -27,13 +27,33 @@ pub enum Command {
     Erase { session_id: SessionId },
 }
 
+#[derive(clap::Args)]
+pub struct Continuing {
+    /// Continue this session
+    #[arg(long, value_name = "ID")]
+    session: Option<SessionId>,
+    /// Continue the latest session
+    #[arg(long, conflicts_with = "session")]
+    resume: bool,
+}
+
+impl Continuing {
+    pub async fn in_workspace(&self, colossus: &Colossus) -> Result<Option<SessionId>> {
+        if self.resume { latest(colossus).await.map(Some) } else { Ok(self.session) }
+    }
+}
+
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
     match command {
         Command::List(page) => output.table(
             &page.of(global.inspect().await?.sessions().list()).await?,
             ["id", "updated", "title"],
             |session| {
-                [session.id.to_string(), session.updated_at.to_string(), brief(&or_blank(session.title.as_ref()), 60)]
+                [
+                    session.id.to_string(),
+                    crate::output::age(session.updated_at),
+                    brief(&or_blank(session.title.as_ref()), 60),
+                ]
             },
         ),
         Command::Show { session_id } => {

@@ -1,6 +1,6 @@
 //! `provider setup`: from flags, and on a terminal from questions for what they leave open.
 
-use colossus_sdk::{Error, ErrorKind, ModelCard, Preset, ProviderKind, ProviderSetup, Result};
+use colossus_sdk::{AccessProfile, Error, ErrorKind, ModelCard, Preset, ProviderKind, ProviderSetup, Result};
 
 use crate::args::Global;
 use crate::output::{Exit, Output};
@@ -8,7 +8,7 @@ use crate::terminal::{ask, can_ask, note};
 
 const MAX_CHOICES: usize = 40;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Arguments {
     #[command(flatten)]
     endpoint: Endpoint,
@@ -21,12 +21,15 @@ pub struct Arguments {
     /// The name of the new profiles [default: the preset's]
     #[arg(long)]
     name: Option<String>,
+    /// What is allowed without asking, if the configuration is new [default: allow_all]
+    #[arg(long, value_name = "PROFILE", value_parser = crate::args::one_of::<AccessProfile>(AccessProfile::NAMES))]
+    access_profile: Option<AccessProfile>,
     /// Write .colossus/config.yaml in the workspace instead of the user's file
     #[arg(long, conflicts_with = "config")]
     local: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Endpoint {
     /// One that `provider presets` lists
     #[arg(long, value_name = "ID")]
@@ -57,17 +60,48 @@ impl Endpoint {
 }
 
 pub async fn execute(arguments: Arguments, global: &Global, output: Output) -> Result<Exit> {
-    let Arguments { mut endpoint, model, context_window, name, local } = arguments;
-    if !endpoint.is_named() {
+    output.show(&set_up(arguments, global).await?, |written| format!("{written}\ntry: colossus run \"Hello\""))
+}
+
+/// For someone who opens the terminal interface with no configuration.
+pub async fn first(global: &Global) -> Result<()> {
+    note("There is no configuration yet, so first choose who provides the model.");
+    let arguments = Arguments { access_profile: Some(AccessProfile::Development), ..Arguments::default() };
+    note(&format!("{}\nEdits and commands will need your approval.", set_up(arguments, global).await?));
+    Ok(())
+}
+
+#[derive(serde::Serialize)]
+struct Written {
+    path: String,
+    profile: String,
+    model: String,
+}
+
+impl std::fmt::Display for Written {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} is the primary model in {}", self.model, self.path)
+    }
+}
+
+async fn set_up(arguments: Arguments, global: &Global) -> Result<Written> {
+    let Arguments { mut endpoint, model, context_window, name, access_profile, local } = arguments;
+    let is_guided = !endpoint.is_named();
+    if is_guided {
         let ids: Vec<_> = Preset::all().iter().map(|preset| preset.id).collect();
         endpoint.preset = Some(choose("provider", &ids, "give --preset or --base-url")?);
     }
     let preset = Preset::all().iter().find(|preset| endpoint.preset.as_deref() == Some(preset.id));
-    if can_ask() && endpoint.base_url.is_none() && preset.is_some_and(|preset| preset.base_url.is_none()) {
-        endpoint.base_url = Some(ask("Its base URL: "));
+    match preset.filter(|_| can_ask() && endpoint.base_url.is_none()).map(|preset| preset.base_url) {
+        Some(None) => endpoint.base_url = Some(ask("Its base URL: ")),
+        // A server of one's own is often on another port.
+        Some(Some(usual)) if is_guided && usual.starts_with("http:") => {
+            endpoint.base_url = Some(ask(&format!("Its base URL [{usual}]: "))).filter(|url| !url.is_empty())
+        }
+        _ => {}
     }
     let mut setup = endpoint.into_setup(global);
-    (setup.name, setup.local) = (name, local);
+    (setup.name, setup.access_profile, setup.local) = (name, access_profile, local);
     setup.draft(&global.workspace)?;
     // The draft holds all of a repository's document, which must be trusted as for any other command.
     if local && global.workspace.join(".colossus/config.yaml").exists() {
@@ -101,10 +135,7 @@ pub async fn execute(arguments: Arguments, global: &Global, output: Output) -> R
     if !local && global.config.is_none() && global.workspace.join(".colossus/config.yaml").exists() {
         note("warning: this workspace has its own configuration, which is used here instead; --local changes that one");
     }
-    let written = serde_json::json!({"path": path.to_string_lossy(), "profile": setup.profile(), "model": card.id});
-    output.show(&written, |_| {
-        format!("{} is the primary model in {}\ntry: colossus run \"Hello\"", card.id, path.display())
-    })
+    Ok(Written { path: path.display().to_string(), profile: setup.profile().into(), model: card.id })
 }
 
 pub async fn discover(setup: &ProviderSetup, global: &Global) -> Result<Vec<ModelCard>> {

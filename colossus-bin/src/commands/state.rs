@@ -4,6 +4,7 @@ use colossus_sdk::Result;
 
 use crate::args::Global;
 use crate::output::{Exit, Output};
+use crate::terminal::patiently;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -24,16 +25,17 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
     match command {
         Command::Doctor => super::report(&global.builder().read_only().await?.check_state().await?, output),
         Command::Backup { path } => {
-            let count = global.inspect().await?.audit().backup(&path).await?;
+            let count = patiently("Copying", global.inspect().await?.audit().backup(&path)).await?;
             let written = serde_json::json!({"path": path.to_string_lossy(), "event_count": count});
             output.show(&written, |_| format!("wrote {count} records to {}", path.display()))
         }
         Command::Copy { to } => super::audit::verdict(
-            &global.inspect().await?.audit().copy_to(global.builder().config_file(to)).await?,
+            &patiently("Copying", global.inspect().await?.audit().copy_to(global.builder().config_file(to))).await?,
             output,
         ),
-        Command::RebuildIndexes => {
-            super::audit::verdict(&global.builder().await?.audit().rebuild_indexes().await?, output)
-        }
+        Command::RebuildIndexes => super::audit::verdict(
+            &patiently("Rebuilding", global.builder().await?.audit().rebuild_indexes()).await?,
+            output,
+        ),
     }
 }

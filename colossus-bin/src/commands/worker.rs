@@ -6,8 +6,8 @@ use colossus_sdk::{ApprovalMode, Colossus, ErrorKind, Result, Scope};
 use serde_json::json;
 
 use super::follow::underway;
-use super::run::Interrupts;
 use crate::args::{Format, Global, one_of};
+use crate::interrupts::Interrupts;
 use crate::output::{Exit, Output, fields, or_blank};
 use crate::terminal::note;
 
@@ -61,7 +61,7 @@ pub async fn execute(arguments: Arguments, global: &Global, output: Output) -> R
     let worker = |colossus: Colossus| {
         arguments.public_api_dir.iter().fold(colossus.worker().max_runs(arguments.max_runs), Worker::public_api)
     };
-    let open = |mode| global.builder().approval_mode(global.approval_mode.unwrap_or(mode));
+    let open = |mode| global.builder_in(mode);
     if arguments.status || arguments.shutdown {
         let found = worker(global.builder().read_only().prefer_worker().await?);
         let status = if arguments.shutdown { found.shutdown().await } else { found.status().await }?;
@@ -149,6 +149,7 @@ fn show(status: Option<WorkerStatus>, is_stopped: bool, output: Output) -> Resul
             ("workspace", status.workspace.display().to_string()),
             ("process", status.pid.to_string()),
             ("approvals", status.approval_mode.to_string()),
+            ("sandbox", status.sandbox_backend.clone()),
             ("active", status.active.to_string()),
             ("public API", or_blank(status.endpoint.as_ref())),
         ]),

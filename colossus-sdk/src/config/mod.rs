@@ -46,6 +46,13 @@ impl Config {
             .map_err(|cause| invalid("the configuration cannot be written").with_source(cause))
     }
 
+    /// The JSON Schema of a document, for editors. [`from_yaml`](Self::from_yaml) also checks ranges and names.
+    pub fn json_schema() -> serde_json::Value {
+        let mut schema = schemars::schema_for!(Document);
+        schema.insert("title".into(), "Colossus configuration".into());
+        schema.to_value()
+    }
+
     pub(crate) fn parse(text: &str, name: &str) -> Result<Self> {
         let mut document: Document = serde_saphyr::from_str(text).map_err(|fault| {
             explain(&fault, name, "correct the document; the least that it needs is schemaVersion and storage.path")
@@ -72,14 +79,14 @@ impl Config {
         validate::document(&self.0)
     }
 
-    /// The model of each role.
+    /// The model of each role. A profile is also a role of its own name, unless another has that.
     pub(crate) fn models(&self) -> BTreeMap<String, Model> {
-        let Models { roles, fallbacks, .. } = &self.0.models;
+        let Models { profiles, roles, fallbacks } = &self.0.models;
         let model = |(role, name): (&String, &String)| {
             let others = fallbacks.get(role).into_iter().flatten().filter_map(|name| self.model(name));
             Some((role.clone(), others.fold(self.model(name)?, Model::fallback)))
         };
-        roles.iter().filter_map(model).collect()
+        profiles.keys().map(|name| (name, name)).chain(roles).filter_map(model).collect()
     }
 
     pub(crate) fn model(&self, name: &str) -> Option<Model> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use colossus_core::agent::PRIMARY_ROLE;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use url::Url;
@@ -14,13 +15,13 @@ use crate::{Preset, Prices, Result};
 
 const MAX_TIMEOUT_MS: u64 = 7 * 86_400_000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Providers {
     pub profiles: BTreeMap<String, ProviderProfile>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct ProviderProfile {
     pub kind: ProviderKind,
@@ -77,7 +78,7 @@ impl Default for ProviderProfile {
 }
 
 /// The API that a provider speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ProviderKind {
@@ -99,7 +100,7 @@ impl std::fmt::Display for ProviderKind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum OutputTokenParameter {
     MaxTokens,
@@ -107,7 +108,7 @@ pub(crate) enum OutputTokenParameter {
     Omit,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Models {
     pub profiles: BTreeMap<String, ModelProfile>,
@@ -116,7 +117,7 @@ pub(crate) struct Models {
     pub fallbacks: BTreeMap<String, Vec<String>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct ModelProfile {
     pub provider_profile: String,
@@ -145,7 +146,7 @@ impl Default for ModelProfile {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Capabilities {
     pub tool_calls: bool,

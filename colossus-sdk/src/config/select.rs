@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use colossus_core::contracts::sha256_hex;
 
 use super::{Config, invalid};
-use crate::Result;
 use crate::home::{Home, Links, create_private_dir, read_text};
 use crate::open::{Confirm, Document, Open};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) const MAX_BYTES: u64 = 1 << 20;
 pub(super) const REPOSITORY_FILE: &str = ".colossus/config.yaml";
@@ -71,8 +71,11 @@ pub(crate) fn select(open: &mut Open, workspace: &Path, home: &Home) -> Result<S
     }
     match read_text(&global, MAX_BYTES, Links::Refuse)? {
         Some(text) => selected(parse(&text, &global)?, "global", "user", Some(global)),
-        None => Err(invalid(format!("there is no configuration at {} or {}", local.display(), global.display()))
-            .with_remedy("create one, as `colossus provider setup` and `colossus config init` do")),
+        None => Err(Error::new(
+            ErrorKind::Unconfigured,
+            format!("there is no configuration at {} or {}", local.display(), global.display()),
+        )
+        .with_remedy("create one, as `colossus provider setup` and `colossus config init` do")),
     }
 }
 

@@ -28,6 +28,8 @@ pub struct ProviderSetup {
     /// The name of both profiles, instead of the preset's. Profiles of that name keep what is not stated again, unless
     /// they were for another address or model.
     pub name: Option<String>,
+    /// The access profile of a document that has to be created.
+    pub access_profile: Option<crate::AccessProfile>,
     /// Change the workspace's document instead of the user's.
     pub local: bool,
     /// Change this file instead of either.
@@ -73,6 +75,7 @@ impl ProviderSetup {
             local,
             path,
             home,
+            access_profile: self.access_profile,
             sandbox_profile: Some(SandboxProfile::WorkspaceDevelopment),
             ..ConfigInit::default()
         };

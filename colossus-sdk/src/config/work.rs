@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::validate::ensure;
 use super::{Document, is_credential_id};
 use crate::{NamedAgent, Result};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct SubagentSettings {
     pub max_concurrent: usize,
@@ -22,7 +23,7 @@ impl Default for SubagentSettings {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct MemorySettings {
     pub index_enabled: bool,
@@ -35,7 +36,7 @@ impl Default for MemorySettings {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct ResearchSettings {
     pub max_sources: usize,
@@ -50,7 +51,7 @@ impl Default for ResearchSettings {
 }
 
 /// An MCP tool that takes a query as one argument.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ResearchTool {
     pub server: String,
@@ -59,7 +60,7 @@ pub(crate) struct ResearchTool {
 }
 
 /// The folders of definitions. One starts at the workspace, and the other at the home.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct WorkflowSettings {
     pub repository: PathBuf,

@@ -51,6 +51,8 @@ pub struct WorkerStatus {
     pub pid: u32,
     /// How its runs obtain approvals.
     pub approval_mode: ApprovalMode,
+    /// What confines its tools, such as `native`.
+    pub sandbox_backend: String,
     /// How many runs and other work it is driving.
     pub active: u64,
     /// The address of its public API.

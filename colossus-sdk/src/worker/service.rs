@@ -367,6 +367,7 @@ impl pb::worker_service_server::WorkerService for Service {
                 workspace,
                 pid: std::process::id(),
                 approval_mode,
+                sandbox_backend: colossus.setup.config.0.sandbox.backend().name().into(),
                 active: runtime.active() as u64,
                 endpoint,
             })

@@ -85,6 +85,23 @@ impl Agent {
         self.list(Kind::Run, page, move |view, located, first| read_run(view, &activity, hash, &located, first)).await
     }
 
+    /// What a person asked in each of the latest runs.
+    pub async fn prompts(&self, limit: usize) -> Result<Vec<String>> {
+        let prompt = |view: &View<'_>, located: Located, first: Record| {
+            let Event::RunStarted(start) = first.event else { return Err(misplaced()) };
+            if start.remit.goal.is_some() || start.remit.session_owner().is_some() {
+                return Ok(None);
+            }
+            for version in located.first + 1..=view.position(&located.stream)?.version {
+                if let Event::Prompt { text, .. } = view.record(&located.stream, version)?.event {
+                    return Ok(Some(text));
+                }
+            }
+            Ok(None)
+        };
+        Ok(self.list(Kind::Run, Page { before: None, limit }, prompt).await?.into_iter().flatten().collect())
+    }
+
     pub async fn run(&self, id: RunId) -> Result<RunInfo> {
         self.caller.require(Scope::RunsRead)?;
         self.describe_run(id).await

@@ -1,5 +1,6 @@
 //! Decides what must go for a request to fit the model's window.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Window;
@@ -11,7 +12,7 @@ const SUMMARY_WEIGHT: std::ops::RangeInclusive<u64> = 512..=24_000;
 const MIN_SHARE: u64 = 256;
 
 /// The `context` block of the configuration.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ContextSettings {
     pub auto_compaction: bool,

@@ -15,6 +15,8 @@ named! {
     pub enum ErrorKind {
         /// The configuration, the home or the workspace cannot be used.
         Config = "config",
+        /// Discovery found no configuration.
+        Unconfigured = "unconfigured",
         /// A credential is missing or unusable.
         Credential = "credential",
         /// The host passed a value that makes no sense, such as a blank prompt.

@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::contracts::Decision;
@@ -9,23 +10,24 @@ use crate::domain::{AccessProfile, ActionClass, Verdict};
 pub const MODEL_ACTION: &str = "provider.generate";
 
 /// The `access` block of the configuration.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Access {
+    #[schemars(with = "String", extend("enum" = AccessProfile::NAMES))]
     pub profile: AccessProfile,
     pub tools: ToolLists,
     pub actions: ActionLists,
     pub paths: PathRules,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolLists {
     pub include: BTreeSet<String>,
     pub exclude: BTreeSet<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ActionLists {
     pub allow: BTreeSet<String>,
@@ -34,7 +36,7 @@ pub struct ActionLists {
 }
 
 /// Enforced by the adapters that resolve paths.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PathRules {
     pub deny: Vec<String>,

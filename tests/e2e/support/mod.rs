@@ -8,6 +8,7 @@ pub mod served;
 mod server;
 pub mod services;
 mod strict;
+pub mod terminal;
 mod turn;
 
 use std::path::PathBuf;
