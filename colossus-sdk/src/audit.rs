@@ -11,6 +11,14 @@ use crate::{
 };
 
 /// The evidence of every caller of a store. A [`for_caller`](crate::Colossus::for_caller) handle is refused it.
+///
+/// ```
+/// # async fn example(colossus: colossus_sdk::Colossus) -> colossus_sdk::Result<()> {
+/// let found = colossus.audit().verify().await?.into_result()?;
+/// println!("{} records, head {}", found.event_count, found.head_hash);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
 pub struct Audit(pub(crate) Colossus);
 
 impl Audit {

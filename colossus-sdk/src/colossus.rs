@@ -11,6 +11,15 @@ use crate::{
 };
 
 /// An open workspace, as one [`Caller`] may use it. Clones share everything, and the last one to drop closes the store.
+///
+/// ```
+/// # use colossus_sdk::{Caller, Colossus, Model};
+/// # #[tokio::main] async fn main() -> colossus_sdk::Result<()> {
+/// let colossus = Colossus::open_workspace(".", Caller::app("com.example.notes")).model(Model::echo()).in_memory().await?;
+/// assert_eq!(colossus.run("Hello").await?.text(), "Hello");
+/// colossus.shutdown().await;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Colossus {
     pub(crate) agent: Agent,
@@ -49,6 +58,15 @@ impl Colossus {
     /// A narrower handle on the same store, for one user or tenant.
     ///
     /// It has only what both callers are granted, and sees only what was made through a handle of the same name.
+    ///
+    /// ```
+    /// # async fn example(colossus: colossus_sdk::Colossus) -> colossus_sdk::Result<()> {
+    /// use colossus_sdk::{Budget, Caller};
+    ///
+    /// let alice = Caller::user("alice").tools(["orders.find"]).budget(Budget::new().tokens(1_000_000));
+    /// colossus.for_caller(alice).run("Where is my order?").await?;
+    /// # Ok(()) }
+    /// ```
     pub fn for_caller(&self, caller: Caller) -> Self {
         Self {
             agent: self.agent.for_caller(&caller),
@@ -183,7 +201,7 @@ impl Colossus {
 
     /// The caller's effects whose outcome is not known.
     pub fn effects(&self) -> crate::Effects {
-        crate::Effects(self.agent.clone())
+        crate::Effects(self.clone())
     }
 
     /// Why the state can only be inspected, if opening found it damaged. Whatever would append to it gives this error.

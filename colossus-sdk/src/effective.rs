@@ -218,8 +218,7 @@ impl Report {
         let chain = colossus.audit().verify().await.and_then(crate::Verification::into_result);
         let chain =
             chain.map(|found| format!("format {FORMAT}, {} records, all matching their hashes", found.event_count));
-        let unknown =
-            colossus.effects().unknown().await.map(|found| format!("{} with an unknown outcome", found.len()));
+        let unknown = colossus.effects().list().await.map(|found| format!("{} with an unknown outcome", found.len()));
         let instructions = crate::instructions::snapshot(&colossus.setup, None).await;
         let sources = instructions.as_ref().map(|found| found.sources.clone()).unwrap_or_default();
         let checks = vec![

@@ -42,6 +42,7 @@ impl OpenApiImport {
 }
 
 /// The user's integrations. A change is an administration action, and reaches the workspaces that are opened after it.
+#[derive(Clone, Debug)]
 pub struct Integrations(pub(crate) Colossus);
 
 impl Integrations {

@@ -4,13 +4,15 @@
 //! Start at [`Colossus::open_workspace`]. [`Tool`] gives the agent the app's own functions, [`ports`] lets an app
 //! bring its own provider, store or policy, and [`testing`] scripts a model for the app's tests.
 
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations)]
 
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "commands run only on Linux"))]
 mod adapters;
 mod audit;
 mod colossus;
 mod compose;
 mod config;
+mod debug;
 mod effective;
 mod extend;
 mod goals;
@@ -54,7 +56,7 @@ pub use adapters::network::{HttpRequest, HttpResponse};
 #[cfg(feature = "plugins")]
 pub use adapters::plugins::{PluginInfo, SkillInfo};
 #[cfg(feature = "shell")]
-pub use adapters::process::{Command, CommandOutput, Stop};
+pub use adapters::process::{Command, CommandOutput, StopReason};
 #[cfg(feature = "search")]
 pub use adapters::search::SearchResult;
 #[cfg(feature = "keyring")]
@@ -63,15 +65,15 @@ pub use audit::Audit;
 pub use colossus::Colossus;
 pub use colossus_core::contracts::{
     AnchorState, AnchorStatus, Answer, Approval, ApprovalId, Attachment, AuditRecord, Budget, Caller, ContextStatus,
-    Decision, Difference, Divergence, EffectId, EffectRequest, Error, ErrorKind, ExportStatus, Message, NotUndone,
-    Prices, Replay, Result, RunEvent, RunId, RunInfo, RunStatus, Scope, SessionId, SessionInfo, Simulation, SnapshotId,
-    SnapshotInfo, SnapshotMethod, Spent, Step, Timestamp, ToolCall, ToolResult, ToolSpec, ToolStatus, Undone,
-    UnknownEffect, Usage, Verification,
+    EffectId, EffectRequest, Error, ErrorKind, ExportStatus, Message, NotUndone, PolicyDecision, PolicyDifference,
+    Prices, Replay, ReplayDivergence, Result, RunEvent, RunId, RunInfo, RunStatus, Scope, SessionId, SessionInfo,
+    Simulation, SnapshotId, SnapshotInfo, SnapshotMethod, Spent, TimelineEntry, Timestamp, ToolCall, ToolResult,
+    ToolSpec, ToolStatus, Undone, UnknownEffect, Usage, Verification,
 };
 pub use colossus_core::contracts::{
-    ClaimInfo, DecisionId, DecisionInfo, Depth, GoalCheck, GoalId, GoalInfo, GoalStatus, JobId, JobInfo, JobStatus,
-    MemoryId, MemoryInfo, MemoryScope, PlanId, PlanInfo, PlanStatus, ResearchId, ResearchInfo, ResearchStatus,
-    SourceId, SourceInfo, SourceKind, Standing, TaskId, TaskInfo, TaskStatus,
+    ClaimInfo, DecisionId, DecisionInfo, GoalCheck, GoalId, GoalInfo, GoalStatus, JobId, JobInfo, JobStatus, MemoryId,
+    MemoryInfo, MemoryScope, NoteStatus, PlanId, PlanInfo, PlanStatus, ResearchDepth, ResearchId, ResearchInfo,
+    ResearchStatus, SourceId, SourceInfo, SourceKind, TaskId, TaskInfo, TaskStatus,
 };
 pub use colossus_core::contracts::{StepState, WorkflowRunId};
 pub use colossus_core::domain::{AccessProfile, ActionClass, ApprovalMode, Verdict};

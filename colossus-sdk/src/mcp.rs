@@ -80,6 +80,7 @@ pub struct McpServerInfo {
 }
 
 /// The MCP servers of an open workspace.
+#[derive(Clone, Debug)]
 pub struct Mcp(pub(crate) Colossus);
 
 impl Mcp {

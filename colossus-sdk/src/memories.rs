@@ -6,6 +6,7 @@ use serde::Serialize;
 use crate::{Colossus, ErrorKind, List, MemoryId, MemoryInfo, MemoryScope, Result, Scope, SessionId};
 
 /// One caller's memories: of a session, of the workspace, and global. Another caller's are not found.
+#[derive(Clone, Debug)]
 pub struct Memories(pub(crate) Colossus);
 
 /// An index of memories, once it has caught up with its journal.

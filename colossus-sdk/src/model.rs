@@ -12,6 +12,14 @@ use crate::{Preset, Prices, Result};
 const UNBOUNDED: u32 = u32::MAX;
 
 /// A model and the way to reach it. A mistake in it is reported when the workspace is opened.
+///
+/// ```
+/// # use colossus_sdk::Model;
+/// # #[cfg(feature = "openai")] {
+/// let local = Model::openai_compatible("http://127.0.0.1:11434/v1", "qwen3").context_window(65_536);
+/// let model = Model::openai_responses("https://api.openai.com/v1", "gpt-5").credential("env:OPENAI_API_KEY").fallback(local);
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Model {
     name: String,

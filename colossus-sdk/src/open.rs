@@ -18,6 +18,18 @@ use crate::{
 ///
 /// Unless told to, it reads no configuration and no `AGENTS.md`. It then uses the `development` access profile and
 /// `workspace-development` isolation, and offers only the host's tools.
+///
+/// ```
+/// # use colossus_sdk::{Answer, Approval, Caller, Colossus, Model};
+/// # async fn example(model: Model) -> colossus_sdk::Result<()> {
+/// let colossus = Colossus::open_workspace("/srv/repository", Caller::app("com.example.reviewer"))
+///     .model(model)
+///     .instructions("Answer in French.")
+///     .on_approval(async |asked: Approval| if asked.request.action == "mail.send" { Answer::Approve } else { Answer::Deny })
+///     .state_dir("/var/lib/reviewer")
+///     .await?;
+/// # Ok(()) }
+/// ```
 #[must_use = "await it to open the workspace"]
 pub struct Open {
     pub(crate) workspace: PathBuf,

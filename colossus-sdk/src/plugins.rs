@@ -55,6 +55,7 @@ impl PluginSource {
 }
 
 /// The user's plugins. A change is an administration action, and reaches the workspaces that are opened after it.
+#[derive(Clone, Debug)]
 pub struct Plugins(pub(crate) Colossus);
 
 impl Plugins {

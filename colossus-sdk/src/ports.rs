@@ -1,4 +1,4 @@
-//! What a host implements to bring its own provider, store or policy. Mark each async `impl` with [`async_trait`].
+//! What a host implements to bring its own provider, store or policy. Mark each async `impl` with [`macro@async_trait`].
 
 pub use async_trait::async_trait;
 pub use colossus_core::contracts::{Opaque, provider_name};

@@ -113,6 +113,7 @@ impl ProviderResponse {
 }
 
 /// The providers and models of an open workspace.
+#[derive(Clone, Debug)]
 pub struct Providers {
     pub(crate) colossus: Colossus,
     pub(crate) explains: bool,

@@ -13,6 +13,15 @@ use crate::{
 type Pending<T> = Pin<Box<dyn Future<Output = Result<Vec<T>>> + Send>>;
 
 /// A page of records, newest first. Await it to read it; its cost does not depend on the size of the journal.
+///
+/// ```
+/// # async fn example(colossus: colossus_sdk::Colossus) -> colossus_sdk::Result<()> {
+/// let newest = colossus.runs().list().limit(20).await?;
+/// if let Some(last) = newest.last() {
+///     let older = colossus.runs().list().limit(20).before(last.id).await?;
+/// }
+/// # Ok(()) }
+/// ```
 #[must_use = "await it"]
 pub struct List<T, Id> {
     before: Option<Id>,
@@ -60,6 +69,16 @@ impl<T, Id: ToString> IntoFuture for List<T, Id> {
 }
 
 /// One caller's conversations. Another caller's are not found.
+///
+/// ```
+/// # async fn example(colossus: colossus_sdk::Colossus) -> colossus_sdk::Result<()> {
+/// if let Some(latest) = colossus.sessions().latest().await? {
+///     let branch = colossus.sessions().fork(latest.id).await?;
+///     colossus.run("Try it another way").session(branch.id).await?;
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
 pub struct Sessions(pub(crate) Colossus);
 
 impl Sessions {
@@ -133,6 +152,7 @@ impl Sessions {
 }
 
 /// One caller's runs. Another caller's are not found.
+#[derive(Clone, Debug)]
 pub struct Runs(pub(crate) Colossus);
 
 impl Runs {
@@ -162,7 +182,7 @@ impl Runs {
     }
 
     /// One's effects and denials, in order, with how long each took and what each model call used.
-    pub async fn timeline(&self, id: RunId) -> Result<Vec<crate::Step>> {
+    pub async fn timeline(&self, id: RunId) -> Result<Vec<crate::TimelineEntry>> {
         self.0.agent.timeline(id).await
     }
 
@@ -203,6 +223,18 @@ impl Runs {
 }
 
 /// The approvals that one caller's runs were parked for, in approval mode `Defer`.
+///
+/// ```
+/// # async fn example(colossus: colossus_sdk::Colossus) -> colossus_sdk::Result<()> {
+/// for approval in colossus.approvals().list().await? {
+///     colossus.approvals().answer(approval.id, colossus_sdk::Answer::Approve).await?;
+///     if let Some(run) = approval.request.run_id {
+///         colossus.runs().resume(run).await?.await?;
+///     }
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
 pub struct Approvals(pub(crate) Colossus);
 
 impl Approvals {
@@ -222,22 +254,24 @@ impl Approvals {
 }
 
 /// One caller's effects that may or may not have happened. None is ever tried again.
-pub struct Effects(pub(crate) Agent);
+#[derive(Clone, Debug)]
+pub struct Effects(pub(crate) Colossus);
 
 impl Effects {
     /// Lists those that nobody has settled.
-    pub fn unknown(&self) -> List<UnknownEffect, EffectId> {
-        List::new(&self.0, |agent, page| async move { agent.unknown_effects(page).await })
+    pub fn list(&self) -> List<UnknownEffect, EffectId> {
+        List::new(&self.0.agent, |agent, page| async move { agent.unknown_effects(page).await })
     }
 
     /// Records, for good, whether one happened. The session's model is told that, and `note`.
     pub async fn settle(&self, id: EffectId, happened: bool, note: impl Into<String>) -> Result<UnknownEffect> {
-        self.0.settle(id, happened, note.into()).await
+        self.0.agent.settle(id, happened, note.into()).await
     }
 }
 
 /// Where and how to branch a session. Await it to get the branch.
 #[must_use = "await it"]
+#[derive(Clone, Debug)]
 pub struct Fork {
     colossus: Colossus,
     session: SessionId,

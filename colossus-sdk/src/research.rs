@@ -5,7 +5,7 @@ use colossus_core::work::NewResearch;
 
 use crate::adapters::sources::Sources;
 use crate::config::ResearchSettings;
-use crate::{Colossus, Depth, Records, ResearchId, ResearchInfo, Result, SourceInfo, SourceKind, Underway};
+use crate::{Colossus, Records, ResearchDepth, ResearchId, ResearchInfo, Result, SourceInfo, SourceKind, Underway};
 
 impl Records<ResearchInfo> {
     /// Prepares research into a question. Await it for the report, or [`start`](ResearchBuilder::start) it to follow it.
@@ -13,7 +13,7 @@ impl Records<ResearchInfo> {
         ResearchBuilder {
             colossus: self.colossus.clone(),
             question: question.into(),
-            depth: Depth::Standard,
+            depth: ResearchDepth::Standard,
             kinds: vec![SourceKind::Repo],
         }
     }
@@ -33,13 +33,13 @@ impl Records<ResearchInfo> {
 pub struct ResearchBuilder {
     colossus: Colossus,
     question: String,
-    depth: Depth,
+    depth: ResearchDepth,
     kinds: Vec<SourceKind>,
 }
 
 impl ResearchBuilder {
     /// The default is `Standard`.
-    pub fn depth(self, depth: Depth) -> Self {
+    pub fn depth(self, depth: ResearchDepth) -> Self {
         Self { depth, ..self }
     }
 

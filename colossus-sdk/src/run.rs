@@ -12,6 +12,18 @@ use crate::colossus::via_worker;
 use crate::{Attachment, Budget, Colossus, Error, ErrorKind, PlanId, Result, RunEvent, RunId, RunInfo, SessionId};
 
 /// A run that has not started. Awaiting it gives the completed run, or the error that any other ending is.
+///
+/// ```
+/// # async fn example(colossus: colossus_sdk::Colossus) -> colossus_sdk::Result<()> {
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Triage {
+///     urgent: bool,
+/// }
+///
+/// let first = colossus.run("Read ticket 12").await?;
+/// let triage: Triage = colossus.run("Triage it").session(first.session_id).output().await?;
+/// # Ok(()) }
+/// ```
 #[must_use = "await or start it"]
 pub struct RunBuilder {
     pub(crate) colossus: Colossus,
@@ -125,6 +137,21 @@ impl IntoFuture for RunBuilder {
 /// A run in progress, as a stream of events that ends with [`RunEvent::Finished`]. Await it to skip to the end.
 ///
 /// It goes on whether or not anyone reads its events. Dropping it cancels it, unless it was detached.
+///
+/// ```
+/// # use colossus_sdk::RunEvent;
+/// # async fn example(colossus: colossus_sdk::Colossus) -> colossus_sdk::Result<()> {
+/// let mut run = colossus.run("Fix the failing test").start().await?;
+/// while let Some(event) = run.next().await {
+///     match event {
+///         RunEvent::Text(text) => print!("{text}"),
+///         RunEvent::ToolCall(call) => println!("using {}", call.name),
+///         _ => {}
+///     }
+/// }
+/// println!("{} tokens", run.await?.usage.output_tokens);
+/// # Ok(()) }
+/// ```
 #[must_use = "dropping a run cancels it"]
 pub struct Run {
     ids: (RunId, SessionId),

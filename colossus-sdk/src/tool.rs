@@ -18,6 +18,20 @@ pub type ToolError = Box<dyn std::error::Error + Send + Sync>;
 ///
 /// The function is trusted: Colossus decides whether it runs, and does not confine what it then does. It takes a
 /// struct whose schema is derived, with doc comments as descriptions, and returns a string or anything that serializes.
+///
+/// ```
+/// # use colossus_sdk::{ActionClass, Tool};
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Order {
+///     /// The number on the receipt.
+///     id: u64,
+/// }
+///
+/// let find = Tool::read("orders.find", "Find an order", async |order: Order, _| Ok(format!("{} has shipped", order.id)));
+/// let refund = Tool::new(ActionClass::Mutation, "orders.refund", "Refund an order", async |order: Order, cx| {
+///     Ok(format!("refunded {} under the key {}", order.id, cx.idempotency_key()))
+/// });
+/// ```
 #[derive(Clone)]
 pub struct Tool(Arc<dyn ToolAdapter>);
 

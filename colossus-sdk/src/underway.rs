@@ -76,9 +76,3 @@ impl<T: Send + 'static> IntoFuture for Underway<T> {
         })
     }
 }
-
-impl<T> std::fmt::Debug for Underway<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Underway").finish_non_exhaustive()
-    }
-}

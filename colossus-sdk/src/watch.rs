@@ -37,9 +37,3 @@ impl Stream for Watch {
         self.0.poll_next_unpin(context)
     }
 }
-
-impl std::fmt::Debug for Watch {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Watch").finish_non_exhaustive()
-    }
-}

@@ -13,6 +13,15 @@ use crate::{
 };
 
 /// One caller's records of one kind. Another caller's are not found.
+///
+/// ```
+/// # async fn example(colossus: colossus_sdk::Colossus) -> colossus_sdk::Result<()> {
+/// let goal = colossus.goals().create("Make the tests pass").max_iterations(10).await?;
+/// println!("{}", colossus.goals().pursue(goal.id).await?.status);
+/// let tasks = colossus.tasks().in_session(goal.session_id).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
 pub struct Records<T> {
     pub(crate) colossus: Colossus,
     kind: PhantomData<fn() -> T>,
@@ -28,14 +37,6 @@ impl<T: Work> Records<T> {
         self.within(None)
     }
 
-    /// Lists those that belong to one session.
-    pub fn in_session(&self, id: SessionId) -> List<T, T::Id> {
-        List::new(self.agent(), move |agent, page| async move {
-            agent.session(id).await?;
-            agent.all(Some(id.to_string()), page).await
-        })
-    }
-
     /// Describes one.
     pub async fn get(&self, id: T::Id) -> Result<T> {
         self.agent().get(&id).await
@@ -47,6 +48,25 @@ impl<T: Work> Records<T> {
 
     pub(crate) fn agent(&self) -> &Agent {
         &self.colossus.agent
+    }
+}
+
+/// The kinds that belong to a session. No app can name it.
+pub trait OfSession: Work {}
+
+impl OfSession for DecisionInfo {}
+impl OfSession for crate::GoalInfo {}
+impl OfSession for JobInfo {}
+impl OfSession for PlanInfo {}
+impl OfSession for TaskInfo {}
+
+impl<T: OfSession> Records<T> {
+    /// Lists the tasks, decisions, plans, goals or jobs of one session.
+    pub fn in_session(&self, id: SessionId) -> List<T, T::Id> {
+        List::new(self.agent(), move |agent, page| async move {
+            agent.session(id).await?;
+            agent.all(Some(id.to_string()), page).await
+        })
     }
 }
 

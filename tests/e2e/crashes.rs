@@ -90,7 +90,7 @@ async fn a_call_that_is_made_again_after_a_crash_keeps_its_idempotency_key() {
     };
     let run = open(&disk, true).await.unwrap().run("go").await.unwrap_err().run_id().unwrap();
     let colossus = open(&disk.survivor(1), false).await.unwrap();
-    let recorded = colossus.effects().unknown().await.unwrap().remove(0).idempotency_key.unwrap();
+    let recorded = colossus.effects().list().await.unwrap().remove(0).idempotency_key.unwrap();
     colossus.runs().resume(run).await.unwrap().await.unwrap();
     let is_first: Vec<_> = seen.lock().unwrap().iter().map(|key| *key == recorded).collect();
     assert_eq!(is_first, [true, true, false]);
@@ -120,7 +120,7 @@ async fn losing_a_lease_or_an_index_entry_neither_repeats_nor_hides_an_effect() 
         let colossus = open().store(store.clone()).await.unwrap();
         assert_has(colossus.runs().resume(run).await.err().unwrap(), "rebuilding the indexes");
         assert!(colossus.audit().rebuild_indexes().await.unwrap().ok);
-        assert_eq!(open().store(store.clone()).await.unwrap().effects().unknown().await.unwrap().len(), 1);
+        assert_eq!(open().store(store.clone()).await.unwrap().effects().list().await.unwrap().len(), 1);
     }
 }
 

@@ -1,6 +1,6 @@
 use colossus_sdk::ToolStatus::{Completed, Denied, Failed, Invalid};
 use colossus_sdk::ports::{Policy, async_trait};
-use colossus_sdk::{ApprovalMode, Cx, Decision, EffectRequest, ErrorKind, Model, Result, RunEvent, Tool};
+use colossus_sdk::{ApprovalMode, Cx, EffectRequest, ErrorKind, Model, PolicyDecision, Result, RunEvent, Tool};
 use serde_json::json;
 
 use crate::support::{Nothing, Server, Turn, World, assert_has, results_of, statuses, try_calls};
@@ -42,19 +42,19 @@ struct Rules;
 
 #[async_trait]
 impl Policy for Rules {
-    async fn decide(&self, request: &EffectRequest) -> Result<Decision> {
+    async fn decide(&self, request: &EffectRequest) -> Result<PolicyDecision> {
         assert!(!request.resources.iter().any(|path| path.ends_with("panic")));
         let refused = request.resources.iter().any(|path| path.ends_with("real.lock"))
             || request.arguments["new_messages"][0]["content"] == "rude";
-        Ok(if refused { Decision::deny("not that") } else { Decision::allow() })
+        Ok(if refused { PolicyDecision::deny("not that") } else { PolicyDecision::allow() })
     }
 
     fn reviews_output(&self) -> bool {
         true
     }
 
-    async fn review(&self, _: &EffectRequest, output: &str) -> Result<Decision> {
-        Ok(if output.contains("classified") { Decision::deny("too sensitive") } else { Decision::allow() })
+    async fn review(&self, _: &EffectRequest, output: &str) -> Result<PolicyDecision> {
+        Ok(if output.contains("classified") { PolicyDecision::deny("too sensitive") } else { PolicyDecision::allow() })
     }
 }
 

@@ -104,7 +104,7 @@ async fn a_server_that_dies_hangs_or_floods_costs_one_error_and_the_run_goes_on(
     }
     assert_eq!(world.read("work/calls"), "die\nflood\nslow\ncancelled\nhang\nok\nok\n");
     assert_eq!(world.read("work/starts").lines().count(), 5, "one that is only slow is kept");
-    assert_eq!(world.open().await.unwrap().effects().unknown().await.unwrap().len(), 4);
+    assert_eq!(world.open().await.unwrap().effects().list().await.unwrap().len(), 4);
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 use colossus_sdk::ToolStatus::*;
 use colossus_sdk::ports::{Policy, async_trait};
-use colossus_sdk::{Decision, EffectRequest, ErrorKind, Model, Result};
+use colossus_sdk::{EffectRequest, ErrorKind, Model, PolicyDecision, Result};
 use serde_json::{Value, json};
 
 use crate::support::services::{SAMPLE_POLICY, Service};
@@ -68,11 +68,11 @@ struct Hasty;
 
 #[async_trait]
 impl Policy for Hasty {
-    async fn decide(&self, request: &EffectRequest) -> Result<Decision> {
+    async fn decide(&self, request: &EffectRequest) -> Result<PolicyDecision> {
         Ok(if request.tool.is_some() {
-            Decision::allow().timeout(std::time::Duration::from_millis(50))
+            PolicyDecision::allow().timeout(std::time::Duration::from_millis(50))
         } else {
-            Decision::allow().redact("x")
+            PolicyDecision::allow().redact("x")
         })
     }
 }

@@ -2,7 +2,10 @@
 
 use std::io::{Read, Write};
 
+use std::time::Duration;
+
 use colossus_sdk::testing::ScriptedModel;
+use colossus_sdk::workflow::{Schedule, Subscription, Webhook, WebhookFormat, Workflow, WorkflowStatus, WorkflowStep};
 use colossus_sdk::{ActionClass, Answer, ApprovalMode, Attachment, Error, ErrorKind, Open, RunStatus, Tool};
 use serde_json::json;
 
@@ -15,6 +18,7 @@ fn open(world: &World, is_encrypted: bool, model: ScriptedModel) -> Open {
         if n == 0 { Err(Error::new(ErrorKind::OutcomeUnknown, "no answer").into()) } else { Ok("paid") }
     });
     let open = world.open().model(model).tool(pay).file_tools().allow("filesystem.write").instructions("Be brief.");
+    let open = open.credential("hook", "a secret of the webhook");
     let open = open.approval_mode(ApprovalMode::Defer).state_dir(world.path("state"));
     if is_encrypted { open.keys(keys()) } else { open }
 }
@@ -38,37 +42,91 @@ async fn fill(world: &World, is_encrypted: bool) {
     assert_eq!(colossus.run("park").session(fork).await.unwrap_err().kind(), ErrorKind::Waiting);
 }
 
+/// One of each kind of work record, and a workflow that waits, with a trigger of each kind.
+async fn fill_with_work(world: &World, is_encrypted: bool) {
+    let model = ScriptedModel::new().say("child").say("goal").say("[\"a\"]").say("report");
+    let colossus = open(world, is_encrypted, model).await.unwrap();
+    let session = colossus.sessions().create().await.unwrap().id;
+    colossus.tasks().create(session, "task").await.unwrap();
+    let old = colossus.decisions().create(session, "old").await.unwrap().id;
+    colossus.decisions().supersede(old, "new").await.unwrap();
+    colossus.memories().create("the sky is green").await.unwrap();
+    let plan = colossus.plans().create(session, "plan").await.unwrap();
+    colossus.plans().approve(plan.id, plan.revision).await.unwrap();
+    colossus.agents().queue("job", None).await.unwrap();
+    colossus.agents().drain().await.unwrap();
+    let goal = colossus.goals().create("objective").max_iterations(1).await.unwrap().id;
+    colossus.goals().pursue(goal).await.unwrap();
+    colossus.research().run("question").await.unwrap();
+    let workflows = colossus.workflows();
+    let definition =
+        Workflow::new("w", "1").step(WorkflowStep::approval("ok", "Go?")).step(WorkflowStep::emit("out", json!(7)));
+    workflows.register(definition).await.unwrap();
+    workflows.run("w", "1", json!({})).await.unwrap();
+    workflows.schedules().create("w", "1", Schedule::every(Duration::from_secs(3600)), None).await.unwrap();
+    workflows.webhooks().create("w", "1", Webhook::new(WebhookFormat::Github, "host:hook"), None).await.unwrap();
+    workflows.subscriptions().create("w", "1", Subscription::to("run.failed"), None).await.unwrap();
+    colossus.run("queued").queue(Some("key")).await.unwrap();
+}
+
+/// Puts the stored file in a new world. Only one of the current format is made if it is missing.
+async fn stored(format: u32, kind: &str, is_encrypted: bool, fill: impl AsyncFn(&World, bool)) -> World {
+    let (world, name) = (World::new(), format!("states/format-{format}-{kind}"));
+    let Ok(packed) = std::fs::read(format!("{name}.redb.gz")) else {
+        assert_eq!(format, FORMAT, "{name} cannot be made again");
+        fill(&world, is_encrypted).await;
+        open(&world, is_encrypted, ScriptedModel::new())
+            .await
+            .unwrap()
+            .audit()
+            .backup(world.path("copy"))
+            .await
+            .unwrap();
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        packer.write_all(&std::fs::read(world.path("copy")).unwrap()).unwrap();
+        std::fs::write(format!("{name}.redb.gz"), packer.finish().unwrap()).unwrap();
+        is_encrypted.then(|| std::fs::copy(world.path("state/state.redb.anchor"), format!("{name}.anchor")).unwrap());
+        panic!("commit the new file {name}");
+    };
+    let mut bytes = Vec::new();
+    flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut bytes).unwrap();
+    world.write("state/state.redb", bytes);
+    is_encrypted.then(|| world.write("state/state.redb.anchor", std::fs::read(format!("{name}.anchor")).unwrap()));
+    world
+}
+
+#[tokio::test]
+async fn the_work_of_every_format_goes_on() {
+    for format in 1..=FORMAT {
+        let world = stored(format, "work", false, fill_with_work).await;
+        let colossus = open(&world, false, ScriptedModel::new().say("taken up").say("executed")).await.unwrap();
+        assert!(colossus.audit().verify().await.unwrap().ok);
+        assert_eq!(colossus.tasks().list().await.unwrap()[0].text, "task");
+        assert!(colossus.decisions().list().await.unwrap()[1].superseded_by.is_some());
+        assert_eq!(colossus.memories().search("sky", None, 1).await.unwrap()[0].text, "the sky is green");
+        assert_eq!(colossus.agents().list().await.unwrap()[0].output, "child");
+        assert_eq!(colossus.goals().list().await.unwrap()[0].iterations, 1);
+        assert_eq!(colossus.research().list().await.unwrap()[0].question, "question");
+        let workflows = colossus.workflows();
+        let schedule = workflows.schedules().list().await.unwrap().remove(0);
+        assert_eq!(schedule.rule.every_seconds, Some(3600));
+        workflows.schedules().disable(schedule.id).await.unwrap();
+        assert_eq!(workflows.webhooks().list().await.unwrap()[0].rule.format, WebhookFormat::Github);
+        assert_eq!(workflows.subscriptions().list().await.unwrap()[0].rule.event_type, "run.failed");
+        let waiting = workflows.runs().list().await.unwrap()[0].id;
+        workflows.runs().input(waiting, None, true.into()).await.unwrap();
+        colossus.worker().once().await.unwrap();
+        assert_eq!(workflows.runs().get(waiting).await.unwrap().status, WorkflowStatus::Completed);
+        assert_eq!(colossus.run("queued").queue(Some("key")).await.unwrap().text(), "taken up");
+        let plan = colossus.plans().list().await.unwrap()[0].id;
+        assert_eq!(colossus.plans().execute(plan).await.unwrap().text(), "executed");
+    }
+}
+
 #[tokio::test]
 async fn every_format_opens_whole() {
-    let mut made = Vec::new();
     for (format, is_encrypted) in (1..=FORMAT).flat_map(|format| [(format, false), (format, true)]) {
-        let (world, name) =
-            (World::new(), format!("states/format-{format}-{}", if is_encrypted { "encrypted" } else { "plain" }));
-        let Ok(packed) = std::fs::read(format!("{name}.redb.gz")) else {
-            assert_eq!(format, FORMAT, "{name} cannot be made again");
-            fill(&world, is_encrypted).await;
-            open(&world, is_encrypted, ScriptedModel::new())
-                .await
-                .unwrap()
-                .audit()
-                .backup(world.path("copy"))
-                .await
-                .unwrap();
-            let mut packer = flate2::write::GzEncoder::new(
-                std::fs::File::create(format!("{name}.redb.gz")).unwrap(),
-                Default::default(),
-            );
-            packer.write_all(&std::fs::read(world.path("copy")).unwrap()).unwrap();
-            is_encrypted
-                .then(|| std::fs::copy(world.path("state/state.redb.anchor"), format!("{name}.anchor")).unwrap());
-            made.push(name);
-            continue;
-        };
-        let mut bytes = Vec::new();
-        flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut bytes).unwrap();
-        world.write("state/state.redb", bytes);
-        is_encrypted.then(|| world.write("state/state.redb.anchor", std::fs::read(format!("{name}.anchor")).unwrap()));
-
+        let world = stored(format, if is_encrypted { "encrypted" } else { "plain" }, is_encrypted, fill).await;
         let model = ScriptedModel::new().say("done");
         let colossus = open(&world, is_encrypted, model.clone()).await.unwrap();
         assert!(colossus.audit().verify().await.unwrap().ok);
@@ -79,11 +137,10 @@ async fn every_format_opens_whole() {
         );
         assert_eq!(colossus.sessions().messages(first.session_id).await.unwrap().len(), 4);
         assert_eq!(colossus.sessions().list().await.unwrap().len(), 3);
-        assert_eq!(colossus.effects().unknown().await.unwrap()[0].run_id, Some(unknown.id));
+        assert_eq!(colossus.effects().list().await.unwrap()[0].run_id, Some(unknown.id));
         colossus.approvals().answer(colossus.approvals().list().await.unwrap()[0].id, Answer::Approve).await.unwrap();
         assert_eq!(colossus.runs().resume(parked.id).await.unwrap().await.unwrap().text(), "done");
         assert_has(model.requests()[0].messages[0].content(), "summary");
         assert_eq!(colossus.audit().simulate(open(&world, false, model)).await.unwrap().examined, 9);
     }
-    assert!(made.is_empty(), "commit the new files {made:?}");
 }

@@ -1,4 +1,4 @@
-use colossus_sdk::{Caller, Colossus, Depth, ErrorKind, Model};
+use colossus_sdk::{Caller, Colossus, ErrorKind, Model, ResearchDepth};
 use serde_json::json;
 
 use crate::support::reactive::{Asked, reactive, say};
@@ -21,7 +21,7 @@ async fn a_report_on_this_repository_has_only_citations_that_resolve() {
     let open = Colossus::open_workspace("../colossus", Caller::app("test")).in_memory();
     let colossus = open.model(researcher()).file_tools().await.unwrap();
     let (mut research, mut notices) =
-        (colossus.research().run("How is a run made durable?").depth(Depth::Quick).start(), 0);
+        (colossus.research().run("How is a run made durable?").depth(ResearchDepth::Quick).start(), 0);
     while research.next().await.is_some() {
         notices += 1;
     }

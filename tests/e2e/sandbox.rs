@@ -225,7 +225,7 @@ async fn the_oci_back_end_confines_and_ends_commands() {
         refused(&world, oci.clone(), line).await;
     }
     let late = world.sh(merged(oci, json!({"sandbox": {"timeoutMs": 3000}})), "sleep 7771").await;
-    assert_eq!(late.stopped, Some(colossus_sdk::Stop::Timeout));
+    assert_eq!(late.stopped, Some(colossus_sdk::StopReason::Timeout));
     crate::support::eventually(|| !crate::support::is_running("7771"));
 }
 

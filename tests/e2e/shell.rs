@@ -1,6 +1,6 @@
 use colossus_sdk::ToolStatus::{Completed, Denied, Invalid};
 use colossus_sdk::testing::ScriptedModel;
-use colossus_sdk::{ActionClass, Answer, ApprovalMode, Command, Cx, RunEvent, Stop, Tool};
+use colossus_sdk::{ActionClass, Answer, ApprovalMode, Command, Cx, RunEvent, StopReason, Tool};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -26,7 +26,10 @@ async fn it_returns_when_the_shell_exits_and_ends_the_rest() {
 async fn a_timeout_ends_the_whole_tree_and_keeps_the_output() {
     for settings in limited(json!({"timeoutMs": 1000})) {
         let output = World::new().sh(settings, "echo early; trap '' TERM; setsid sleep 6002 & sleep 6002 | cat").await;
-        assert_eq!((output.stopped, &*output.stdout, is_running("6002")), (Some(Stop::Timeout), "early\n", false));
+        assert_eq!(
+            (output.stopped, &*output.stdout, is_running("6002")),
+            (Some(StopReason::Timeout), "early\n", false)
+        );
     }
 }
 
@@ -35,7 +38,7 @@ async fn processes_and_memory_are_limited() {
     for settings in limited(json!({"maxProcesses": 8, "maxMemoryBytes": 64 << 20})) {
         let many = World::new().sh(settings.clone(), "for n in $(seq 20); do sleep 60 & done; wait").await;
         let big = World::new().sh(settings, "python3 -c 'import time; a = b\"x\" * 200_000_000; time.sleep(60)'").await;
-        assert_eq!([many.stopped, big.stopped], [Some(Stop::ProcessLimit), Some(Stop::MemoryLimit)]);
+        assert_eq!([many.stopped, big.stopped], [Some(StopReason::ProcessLimit), Some(StopReason::MemoryLimit)]);
     }
 }
 

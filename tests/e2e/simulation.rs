@@ -117,7 +117,7 @@ async fn trial(world: &World, at: usize, fault: Fault, mode: ApprovalMode) -> Op
 
     let session = second.sessions().latest().await.unwrap().unwrap().id;
     let told = steps(&second.sessions().messages(session).await.unwrap());
-    let unknown = second.effects().unknown().await.unwrap();
+    let unknown = second.effects().list().await.unwrap();
     let verifies = second.audit().verify().await.unwrap().ok;
     let Truth { paid, mut broken, .. } = std::mem::take(&mut *truth.lock().unwrap());
     let is = |n, status| told.contains(&(n, Some(status)));

@@ -221,13 +221,13 @@ async fn a_replacement_that_cannot_be_stored_is_revoked_and_the_old_bearer_resto
     let (world, slot) = (World::new(), Slot::default());
     let root = host(&world).await.unwrap();
     let (worker, app) = (root.worker().public_api(world.path("api")), |name| {
-        Enrollment::new(name).scope(Scope::RunsRead).role("primary")
+        Enrollment::new(name).scopes([Scope::RunsRead]).roles(["primary"])
     });
     let first = worker.enroll(app("one"), slot.clone()).await.unwrap();
     let refused = [
         (app("one"), "holds a credential already"),
         (app("two").replacing(), "no active credential"),
-        (app("one").tool("agent.delegate"), "cannot be granted"),
+        (app("one").tools(["agent.delegate"]), "cannot be granted"),
         (Enrollment::new("one"), "needs a scope"),
     ];
     for (enrollment, fault) in refused {

@@ -1,4 +1,4 @@
-use colossus_sdk::workflow::{Source, Workflow, WorkflowStep};
+use colossus_sdk::workflow::{Workflow, WorkflowSource, WorkflowStep};
 use serde_json::json;
 
 use crate::support::{World, assert_has};
@@ -47,7 +47,7 @@ async fn each_fault_is_named_with_its_line_before_anything_runs() {
                 "inputs: {{properties: {{n: {{}}}}}}\ncapabilities: [shell.run]\nsteps:\n  - {{id: a, type: emit, value: 1}}\n  - {{id: b, {step}}}\n"
             ),
         );
-        let error = workflows.register(Source::yaml(text)).await.unwrap_err();
+        let error = workflows.register(WorkflowSource::yaml(text)).await.unwrap_err();
         assert_has(&error, fault);
         assert_has(&error, "line 8");
     }
@@ -60,7 +60,7 @@ async fn each_fault_is_named_with_its_line_before_anything_runs() {
         ("x".repeat(2 << 20), "limit of 1 mib"),
     ] {
         assert_has(
-            workflows.validate(Source::yaml(yaml("w", &text))).await.unwrap_err().to_string().to_lowercase(),
+            workflows.validate(WorkflowSource::yaml(yaml("w", &text))).await.unwrap_err().to_string().to_lowercase(),
             fault,
         );
     }
@@ -94,7 +94,7 @@ async fn calls_go_sixteen_deep_and_no_further_and_files_may_not_call_in_a_circle
         );
     }
     assert_has(
-        workflows.validate(Source::file(world.path("home/workflows/a.yml"))).await.unwrap_err(),
+        workflows.validate(WorkflowSource::file(world.path("home/workflows/a.yml"))).await.unwrap_err(),
         "a cycle: a@1 > b@1 > a@1",
     );
 }

@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use colossus_sdk::testing::MemoryStore;
-use colossus_sdk::workflow::{Source, WorkflowRunInfo, WorkflowStatus, Workflows};
+use colossus_sdk::workflow::{WorkflowRunInfo, WorkflowSource, WorkflowStatus, Workflows};
 use colossus_sdk::{ActionClass, Answer, ApprovalMode, Caller, Colossus, ErrorKind, Message, Result, Tool};
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ pub fn yaml(name: &str, rest: &str) -> String {
 }
 
 pub async fn register(workflows: &Workflows, name: &str, rest: &str) {
-    workflows.register(Source::yaml(yaml(name, rest))).await.unwrap();
+    workflows.register(WorkflowSource::yaml(yaml(name, rest))).await.unwrap();
 }
 
 async fn run(workflows: &Workflows, rest: &str, inputs: Value) -> WorkflowRunInfo {
@@ -95,8 +95,8 @@ steps: [{id: pay, type: tool, tool: pay, arguments: {n: "${{ inputs.n }}"}}, {id
 /// Takes the one run to its end, and settles its unknown outcomes truthfully. Returns how many it did.
 async fn see_through(colossus: &Colossus, paid: &Paid) -> Result<(Value, usize)> {
     let (workflows, mut settled) = (colossus.workflows(), 0);
-    workflows.register(Source::yaml(yaml("inner", INNER))).await?;
-    workflows.register(Source::yaml(yaml("all", EVERY_TYPE))).await?;
+    workflows.register(WorkflowSource::yaml(yaml("inner", INNER))).await?;
+    workflows.register(WorkflowSource::yaml(yaml("all", EVERY_TYPE))).await?;
     for _ in 0..20 {
         match workflows.runs().list().await?.pop() {
             None => drop(workflows.queue("all", "1", json!({})).await?),
@@ -109,7 +109,7 @@ async fn see_through(colossus: &Colossus, paid: &Paid) -> Result<(Value, usize)>
                         .await?,
                 ),
                 WorkflowStatus::OutcomeUnknown => {
-                    for effect in colossus.effects().unknown().await? {
+                    for effect in colossus.effects().list().await? {
                         let happened = paid
                             .lock()
                             .unwrap()

@@ -26,7 +26,7 @@ pub enum Outcome {
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
     match command {
         Command::List(page) => {
-            let effects = page.of(global.inspect().await?.effects().unknown()).await?;
+            let effects = page.of(global.inspect().await?.effects().list()).await?;
             output.table(&effects, ["id", "started", "run", "action", "arguments"], |effect| {
                 [
                     effect.id.to_string(),

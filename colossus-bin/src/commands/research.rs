@@ -1,4 +1,4 @@
-use colossus_sdk::{ApprovalMode, Depth, ResearchId, ResearchInfo, Result, SourceKind};
+use colossus_sdk::{ApprovalMode, ResearchDepth, ResearchId, ResearchInfo, Result, SourceKind};
 
 use super::follow::underway;
 use super::records::Shown;
@@ -10,8 +10,8 @@ pub enum Command {
     /// Research a question, and write a report whose quotations are checked
     Run {
         question: String,
-        #[arg(long, default_value = "standard", value_parser = one_of::<Depth>(Depth::NAMES))]
-        depth: Depth,
+        #[arg(long, default_value = "standard", value_parser = one_of::<ResearchDepth>(ResearchDepth::NAMES))]
+        depth: ResearchDepth,
         /// Where to look, such as repo,web
         #[arg(long, default_value = "repo", value_delimiter = ',', value_parser = one_of::<SourceKind>(SourceKind::NAMES))]
         source: Vec<SourceKind>,

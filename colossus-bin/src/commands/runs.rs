@@ -1,7 +1,7 @@
 use std::time::SystemTime;
 
 use colossus_sdk::{
-    ApprovalMode, ErrorKind, GoalId, JobId, PlanId, Result, RunId, RunInfo, RunStatus, Runs, SessionId, Step,
+    ApprovalMode, ErrorKind, GoalId, JobId, PlanId, Result, RunId, RunInfo, RunStatus, Runs, SessionId, TimelineEntry,
     Timestamp, Usage,
 };
 use serde::Serialize;
@@ -89,7 +89,7 @@ pub fn describe_undone(undone: &colossus_sdk::Undone) -> String {
     restored.chain(left).reduce(|all, line| all + &line).unwrap_or("nothing to undo".into())
 }
 
-fn timeline(run: &RunInfo, steps: &[Step]) -> String {
+fn timeline(run: &RunInfo, steps: &[TimelineEntry]) -> String {
     let rows = steps.iter().map(|step| {
         [
             format!(
@@ -157,7 +157,7 @@ pub struct RunJson<'a> {
     parent_run_id: Option<RunId>,
     unknown_effects: &'a [colossus_sdk::EffectId],
     #[serde(skip_serializing_if = "Option::is_none")]
-    timeline: Option<&'a [Step]>,
+    timeline: Option<&'a [TimelineEntry]>,
 }
 
 impl<'a> From<&'a RunInfo> for RunJson<'a> {

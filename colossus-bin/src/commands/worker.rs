@@ -67,9 +67,8 @@ pub async fn execute(arguments: Arguments, global: &Global, output: Output) -> R
         let status = if arguments.shutdown { found.shutdown().await } else { found.status().await }?;
         return show(status, arguments.shutdown, output);
     } else if let Some(application) = &arguments.enroll_application {
-        let enrollment = arguments.scope.iter().copied().fold(Enrollment::new(application), Enrollment::scope);
         let enrollment =
-            arguments.tool.iter().fold(arguments.role.iter().fold(enrollment, Enrollment::role), Enrollment::tool);
+            Enrollment::new(application).scopes(arguments.scope.clone()).roles(&arguments.role).tools(&arguments.tool);
         let entry = KeyringEntry::new(
             or_blank(arguments.credential_keyring_service.as_ref()),
             or_blank(arguments.credential_keyring_account.as_ref()),

@@ -1,6 +1,8 @@
 use std::path::PathBuf;
 
-use colossus_sdk::workflow::{Source, StepNode, WaitKind, Workflow, WorkflowId, WorkflowRunInfo, WorkflowStatus};
+use colossus_sdk::workflow::{
+    StepNode, WaitKind, Workflow, WorkflowId, WorkflowRunInfo, WorkflowSource, WorkflowStatus,
+};
 use colossus_sdk::{ApprovalMode, Colossus, Result, WorkflowRunId};
 use serde_json::{Value, json};
 
@@ -68,13 +70,13 @@ pub fn any_json(text: &str) -> Result<Value, serde_json::Error> {
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
     match command {
         Command::Validate { path } => {
-            let valid = global.inspect().await?.workflows().validate(Source::file(path)).await?;
+            let valid = global.inspect().await?.workflows().validate(WorkflowSource::file(path)).await?;
             let json =
                 json!({"valid": true, "name": valid.name(), "version": valid.version(), "sha256": valid.sha256()});
             output.show(&json, |_| format!("{} {} is valid", valid.name(), valid.version()))
         }
         Command::Register { path } => {
-            let registered = global.builder().await?.workflows().register(Source::file(path)).await?;
+            let registered = global.builder().await?.workflows().register(WorkflowSource::file(path)).await?;
             output.show(&registered, |one| format!("registered {} {} (sha256 {})", one.name, one.version, one.sha256))
         }
         Command::List(page) => list(&global.inspect().await?, page, output).await,

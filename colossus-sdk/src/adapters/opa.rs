@@ -12,7 +12,7 @@ use super::tls::{Tls, no_answer, no_client, read_body};
 use super::{Connector, to_json};
 use crate::config::{PolicyBlock, invalid};
 use crate::ports::{Policy, async_trait};
-use crate::{Decision, EffectRequest, Error, Result, Verdict};
+use crate::{EffectRequest, Error, PolicyDecision, Result, Verdict};
 
 /// The gateway's bounds on arguments and on output, with room for what goes around them.
 const MAX_REQUEST_BYTES: usize = (1 << 20) + (64 << 10);
@@ -69,9 +69,9 @@ impl Opa {
         })
     }
 
-    async fn ask(&self, request: &EffectRequest, output: Option<&str>) -> Result<Decision> {
+    async fn ask(&self, request: &EffectRequest, output: Option<&str>) -> Result<PolicyDecision> {
         if to_json(request)?.len() > MAX_REQUEST_BYTES || output.is_some_and(|output| output.len() > MAX_OUTPUT_BYTES) {
-            return Ok(Decision::deny("a policy is asked about at most 1 MiB of a request, and 8 MiB of output"));
+            return Ok(PolicyDecision::deny("a policy is asked about at most 1 MiB of a request, and 8 MiB of output"));
         }
         let input = json!({"input": {"phase": if output.is_some() { "post_effect" } else { "pre_effect" }, "request": request, "output": output}});
         let client = self.client.get_or_try_init(|| self.tls.client_for(&self.url)).await?;
@@ -99,9 +99,9 @@ impl Opa {
             None => return Err(unusable("is undefined".into())),
             Some(Value::Bool(allowed)) => {
                 return Ok(if allowed {
-                    Decision::allow()
+                    PolicyDecision::allow()
                 } else {
-                    Decision::deny(format!("OPA denies {}", request.action))
+                    PolicyDecision::deny(format!("OPA denies {}", request.action))
                 });
             }
             Some(ruling) => {
@@ -110,19 +110,20 @@ impl Opa {
         };
         let reason = reason.unwrap_or_else(|| format!("OPA's decision on {} is {decision}", request.action));
         let decision = match decision {
-            Verdict::Allow => Decision::allow(),
-            Verdict::RequireApproval => Decision::require_approval(reason),
-            _ => Decision::deny(reason),
+            Verdict::Allow => PolicyDecision::allow(),
+            Verdict::RequireApproval => PolicyDecision::require_approval(reason),
+            _ => PolicyDecision::deny(reason),
         };
-        let decision = obligations.timeout_ms.map(Duration::from_millis).into_iter().fold(decision, Decision::timeout);
-        let decision = obligations.max_output_bytes.into_iter().fold(decision, Decision::max_output_bytes);
-        Ok(obligations.redact.into_iter().fold(decision, Decision::redact))
+        let decision =
+            obligations.timeout_ms.map(Duration::from_millis).into_iter().fold(decision, PolicyDecision::timeout);
+        let decision = obligations.max_output_bytes.into_iter().fold(decision, PolicyDecision::max_output_bytes);
+        Ok(obligations.redact.into_iter().fold(decision, PolicyDecision::redact))
     }
 }
 
 #[async_trait]
 impl Policy for Opa {
-    async fn decide(&self, request: &EffectRequest) -> Result<Decision> {
+    async fn decide(&self, request: &EffectRequest) -> Result<PolicyDecision> {
         let own = self.ask(request, None).await?;
         Ok(match &self.other {
             Some(other) => own.and(other.decide(request).await?),
@@ -134,8 +135,8 @@ impl Policy for Opa {
         self.reviews_output || self.other.as_ref().is_some_and(|other| other.reviews_output())
     }
 
-    async fn review(&self, request: &EffectRequest, output: &str) -> Result<Decision> {
-        let own = if self.reviews_output { self.ask(request, Some(output)).await? } else { Decision::allow() };
+    async fn review(&self, request: &EffectRequest, output: &str) -> Result<PolicyDecision> {
+        let own = if self.reviews_output { self.ask(request, Some(output)).await? } else { PolicyDecision::allow() };
         Ok(match self.other.as_ref().filter(|other| other.reviews_output()) {
             Some(other) => own.and(other.review(request, output).await?),
             None => own,

@@ -31,6 +31,12 @@ pub(crate) use work::*;
 use crate::{AccessProfile, Error, ErrorKind, Model, Result};
 
 /// A valid configuration document. `docs/configuration.md` lists its fields.
+///
+/// ```
+/// let config = colossus_sdk::Config::from_yaml("{schemaVersion: 2, storage: {path: state.redb}, agent: {maxTurns: 20}}")?;
+/// assert!(config.to_yaml()?.contains("maxTurns: 20"));
+/// # Ok::<(), colossus_sdk::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Config(pub(crate) Document);
 

@@ -55,10 +55,15 @@ pub(crate) fn refuse_link(path: &Path) -> Result<()> {
 
 /// Creates what is missing of `path`, for this user alone.
 pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
+    private_dir().recursive(true).create(path)
+}
+
+pub(crate) fn private_dir() -> DirBuilder {
+    #[cfg_attr(not(unix), expect(unused_mut))]
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path)
+    builder
 }
 
 /// Options for a file that only this user may read, and that is no link.

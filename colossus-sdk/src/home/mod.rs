@@ -7,6 +7,8 @@ mod shelf;
 
 use std::path::{Component, Path, PathBuf};
 
+#[cfg(feature = "worker")]
+pub(crate) use files::private_dir;
 #[cfg(any(feature = "plugins", feature = "worker"))]
 pub(crate) use files::replace_file;
 pub(crate) use files::{Links, create_private_dir, private_file, read_text, refuse_link, sync_parent};

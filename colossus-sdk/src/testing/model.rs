@@ -8,6 +8,16 @@ use crate::ports::{ModelRequest, Permit, Provider, Reply, async_trait};
 use crate::{Error, ErrorKind, Message, Model, Result};
 
 /// A model that plays its turns in order, and then fails. Clones share the script and what it was sent.
+///
+/// ```
+/// # use colossus_sdk::{Caller, Colossus, testing::ScriptedModel};
+/// # #[tokio::main] async fn main() -> colossus_sdk::Result<()> {
+/// let model = ScriptedModel::new().say("Paris.");
+/// let colossus = Colossus::open_workspace(".", Caller::app("test")).model(model.clone()).in_memory().await?;
+/// assert_eq!(colossus.run("The capital of France?").await?.text(), "Paris.");
+/// assert_eq!(model.requests()[0].messages[0].content(), "The capital of France?");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Default)]
 pub struct ScriptedModel(Arc<Mutex<Script>>);
 

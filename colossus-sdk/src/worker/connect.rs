@@ -231,7 +231,11 @@ impl Reach {
         metadata.insert_bin(WORKSPACE_KEY, MetadataValue::from_bytes(&super::service::mark(&setup.workspace, caller)));
         let dial = move |_| {
             let private = private.clone();
-            async move { tokio::net::UnixStream::connect(private.socket(API)).await.map(TokioIo::new) }
+            async move {
+                let socket = tokio::task::spawn_blocking(move || private.connect(API)).await??;
+                socket.set_nonblocking(true)?;
+                super::platform::AsyncStream::from_std(socket).map(TokioIo::new)
+            }
         };
         Ok(Some(Remote::new(
             endpoint().connect_with_connector_lazy(tower::service_fn(dial)),

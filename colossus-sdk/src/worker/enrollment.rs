@@ -94,21 +94,21 @@ impl Enrollment {
         }
     }
 
-    /// Adds a scope. It needs at least one, and cannot have `AuditRead`.
-    pub fn scope(mut self, scope: Scope) -> Self {
-        self.scopes.push(scope);
+    /// Adds scopes. It needs at least one, and cannot have `AuditRead`.
+    pub fn scopes(mut self, scopes: impl IntoIterator<Item = Scope>) -> Self {
+        self.scopes.extend(scopes);
         self
     }
 
-    /// Adds a model role. It needs at least one.
-    pub fn role(mut self, role: impl Into<String>) -> Self {
-        self.roles.push(role.into());
+    /// Adds model roles. It needs at least one.
+    pub fn roles(mut self, roles: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.roles.extend(roles.into_iter().map(Into::into));
         self
     }
 
-    /// Adds a tool, by its exact name.
-    pub fn tool(mut self, tool: impl Into<String>) -> Self {
-        self.tools.push(tool.into());
+    /// Adds tools, by their exact names.
+    pub fn tools(mut self, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.tools.extend(tools.into_iter().map(Into::into));
         self
     }
 

@@ -48,7 +48,7 @@ impl Directory {
             return Err(Error::new(ErrorKind::Config, format!("{WHAT} {} is not an absolute path", given.display()))
                 .with_remedy("give one"));
         }
-        let created = std::os::unix::fs::DirBuilderExt::mode(&mut std::fs::DirBuilder::new(), 0o700).create(given);
+        let created = crate::home::private_dir().create(given);
         let path = created
             .or_else(|cause| if given.exists() { Ok(()) } else { Err(cause) })
             .and_then(|()| given.canonicalize())

@@ -7,6 +7,7 @@ mod desk;
 mod enrollment;
 mod identity;
 mod listen;
+mod platform;
 mod private;
 mod serve;
 mod service;
@@ -60,8 +61,5 @@ fn unusable(what: &str, path: &Path) -> impl Fn(std::io::Error) -> Error + use<>
 }
 
 fn random_hex() -> Result<String> {
-    let mut bytes = Zeroizing::new([0; 32]);
-    getrandom::fill(&mut *bytes)
-        .map_err(|cause| Error::new(ErrorKind::Storage, format!("the system gave no random bytes: {cause}")))?;
-    Ok(hex::encode(&bytes[..]))
+    colossus_core::journal::random::<32>().map(|bytes| hex::encode(&Zeroizing::new(bytes)[..]))
 }

@@ -1,13 +1,12 @@
 //! The folder by which a workspace's own programs find its worker. Only its user can enter it.
 
 use std::fs::File;
-use std::os::fd::AsRawFd;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use zeroize::Zeroizing;
 
-use super::{random_hex, unusable};
+use super::{platform, random_hex, unusable};
 use crate::compose::Setup;
 use crate::home::{Links, create_private_dir, private_file, read_text, replace_file};
 use crate::{Error, ErrorKind, Result};
@@ -42,25 +41,22 @@ impl Private {
         try_lock(&self.path.join("lock"))
     }
 
-    /// A socket's address has room for about a hundred bytes, so it goes through the open folder.
-    pub fn socket(&self, name: &str) -> PathBuf {
-        if cfg!(target_os = "linux") {
-            format!("/proc/self/fd/{}/{name}", self.folder.as_raw_fd()).into()
-        } else {
-            self.path.join(name)
-        }
+    fn socket(&self, name: &str) -> PathBuf {
+        platform::short_path(&self.folder, &self.path).join(name)
     }
 
-    pub fn bind(&self, name: &str) -> Result<tokio::net::UnixListener> {
+    pub fn bind(&self, name: &str) -> Result<platform::Listener> {
         let _ = std::fs::remove_file(self.path.join(name));
-        let bound = UnixListener::bind(self.socket(name))
-            .and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
-        bound.and_then(tokio::net::UnixListener::from_std).map_err(unusable("the socket", &self.path.join(name)))
+        platform::bind(&self.socket(name)).map_err(unusable("the socket", &self.path.join(name)))
+    }
+
+    pub fn connect(&self, name: &str) -> io::Result<platform::Stream> {
+        platform::connect(&self.socket(name))
     }
 
     /// The token of a worker that is listening there.
     pub fn live_token(&self, name: &str) -> Option<Zeroizing<String>> {
-        UnixStream::connect(self.socket(name)).ok()?;
+        self.connect(name).ok()?;
         read_text(&self.path.join(TOKEN), 1024, Links::Refuse).ok()?.map(Zeroizing::new)
     }
 
@@ -75,15 +71,7 @@ impl Private {
 }
 
 pub(super) fn open_own_folder(what: &str, path: &Path) -> Result<File> {
-    use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-    let folder = File::options()
-        .read(true)
-        .custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW)
-        .open(path)
-        .map_err(unusable(what, path))?;
-    let metadata = folder.metadata().map_err(unusable(what, path))?;
-    let is_own = metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o777 == 0o700;
-    is_own.then_some(folder).ok_or_else(|| {
+    platform::open_own(path).map_err(unusable(what, path))?.ok_or_else(|| {
         Error::new(ErrorKind::Config, format!("{what} {} is not this user's alone", path.display()))
             .with_remedy("own it, and run chmod 700 on it")
     })

@@ -20,6 +20,12 @@ const UPKEEP: Duration = Duration::from_secs(2);
 
 /// A worker that is not running yet. It takes up the queued runs, jobs, workflows and triggers of its handle's caller
 /// and of all within it. Where its approval mode would ask and nobody is there, a run is parked.
+///
+/// ```
+/// # async fn example(colossus: colossus_sdk::Colossus) -> colossus_sdk::Result<()> {
+/// colossus.worker().public_api("/run/example/api").serve().await
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "serve it"]
 pub struct Worker {

@@ -6,7 +6,6 @@
 use std::cell::RefCell;
 use std::io::{self, BufReader, Read, Write as _};
 use std::ops::RangeInclusive;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::Weak;
 use std::time::Duration;
@@ -15,6 +14,7 @@ use colossus_core::agent::Halt;
 use colossus_core::contracts::sha256_hex;
 use zeroize::Zeroizing;
 
+use super::platform::{Listener, Stream};
 use super::private::{Private, STORE};
 use crate::ports::{Entry, Order, Presence, Snapshot, Store, Transaction, Write};
 use crate::{Error, ErrorKind, Result};
@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 type Message = Vec<Vec<u8>>;
 
-struct Line(RefCell<BufReader<UnixStream>>);
+struct Line(RefCell<BufReader<Stream>>);
 
 impl Line {
     fn send(&self, parts: &[&[u8]]) -> io::Result<()> {
@@ -71,12 +71,7 @@ fn gone(cause: io::Error) -> Error {
         .with_remedy("try again")
 }
 
-pub(super) async fn serve(
-    listener: tokio::net::UnixListener,
-    store: Arc<dyn Store>,
-    token: Zeroizing<String>,
-    ending: Halt,
-) {
+pub(super) async fn serve(listener: Listener, store: Arc<dyn Store>, token: Zeroizing<String>, ending: Halt) {
     // Weak, so that a client's presence does not keep the file open after the worker.
     let (store, hash) = (Arc::downgrade(&store), sha256_hex(&*token));
     while let Ok(accepted) = ending.unless_stopped(async { Ok(listener.accept().await) }).await {
@@ -87,7 +82,7 @@ pub(super) async fn serve(
     }
 }
 
-fn attend(socket: UnixStream, store: &Weak<dyn Store>, hash: &str) -> io::Result<()> {
+fn attend(socket: Stream, store: &Weak<dyn Store>, hash: &str) -> io::Result<()> {
     socket.set_nonblocking(false)?;
     let line = Line(RefCell::new(BufReader::new(socket.try_clone()?)));
     let (opening, Some(store)) = (line.receive()?, store.upgrade()) else { return Ok(()) };
@@ -157,7 +152,7 @@ pub(crate) fn served_store(setup: &crate::compose::Setup, refusal: &Error) -> Op
 
 impl Served {
     fn open(&self, verb: &str, owner: u64) -> Result<(Line, Message)> {
-        let socket = UnixStream::connect(self.private.socket(STORE)).map_err(gone)?;
+        let socket = self.private.connect(STORE).map_err(gone)?;
         socket.set_read_timeout(Some(6 * PATIENCE)).map_err(gone)?;
         let line = Line(RefCell::new(BufReader::new(socket)));
         line.ask(&[self.token.as_bytes(), verb.as_bytes(), &owner.to_be_bytes()]).map(|answer| (line, answer))

@@ -20,9 +20,22 @@ pub use colossus_core::contracts::{
 pub use colossus_core::workflow::{
     Missed, Schedule, Subscription, TriggerInfo, Webhook, WebhookFormat, Workflow, WorkflowStep,
 };
-pub use source::{Source, WorkflowFile};
+pub use source::{WorkflowFile, WorkflowSource};
 
 /// One caller's workflows. A narrower caller can also run those that the callers it is within have registered.
+///
+/// ```
+/// # async fn example(colossus: colossus_sdk::Colossus) -> colossus_sdk::Result<()> {
+/// use colossus_sdk::workflow::WorkflowSource;
+///
+/// let workflows = colossus.workflows();
+/// let known = workflows.register(WorkflowSource::file("release-notes.yaml")).await?;
+/// let run = workflows.run(&known.name, &known.version, serde_json::json!({"tag": "v1"})).await?;
+/// workflows.runs().input(run.id, None, true.into()).await?;
+/// println!("{}", workflows.runs().resume(run.id).await?.status);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
 pub struct Workflows(pub(crate) Colossus);
 
 pub(crate) fn engine(colossus: &Colossus) -> Engine {
@@ -37,14 +50,14 @@ pub(crate) fn engine(colossus: &Colossus) -> Engine {
 impl Workflows {
     /// Checks a definition against the caller's tools and models. The workflows that it calls may be registered, or
     /// among the [`files`](Self::files). The error names every fault, with its line.
-    pub async fn validate(&self, source: impl Into<Source>) -> Result<Workflow> {
+    pub async fn validate(&self, source: impl Into<WorkflowSource>) -> Result<Workflow> {
         let files = self.read_files().await?.into_iter().filter_map(|(_, parsed)| parsed.ok());
         self.check(source.into(), files.collect()).await
     }
 
     /// Checks a definition, and stores it for good under its name and version. The same one can be registered again,
     /// and another is a `Conflict`.
-    pub async fn register(&self, source: impl Into<Source>) -> Result<WorkflowInfo> {
+    pub async fn register(&self, source: impl Into<WorkflowSource>) -> Result<WorkflowInfo> {
         engine(&self.0).register(&self.check(source.into(), Vec::new()).await?).await
     }
 
@@ -115,7 +128,7 @@ impl Workflows {
         })
     }
 
-    async fn check(&self, source: Source, others: Vec<Workflow>) -> Result<Workflow> {
+    async fn check(&self, source: WorkflowSource, others: Vec<Workflow>) -> Result<Workflow> {
         let parsed = blocking(|| source.parse()).await?;
         let faults = engine(&self.0).faults(parsed.definition.clone(), others).await?;
         if faults.is_empty() { Ok(parsed.definition) } else { Err(parsed.explain(&faults)) }

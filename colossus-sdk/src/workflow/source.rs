@@ -17,7 +17,7 @@ const MAX_BYTES: usize = 1 << 20;
 const MAX_FILES: usize = 1000;
 
 /// Where a definition comes from. A [`Workflow`] that was built in Rust converts to one.
-pub struct Source(Form);
+pub struct WorkflowSource(Form);
 
 enum Form {
     File(PathBuf),
@@ -47,7 +47,7 @@ pub(super) struct Parsed {
     yaml: Option<String>,
 }
 
-impl Source {
+impl WorkflowSource {
     /// A YAML file of up to 1 MiB.
     pub fn file(path: impl Into<PathBuf>) -> Self {
         Self(Form::File(path.into()))
@@ -82,7 +82,7 @@ impl Source {
     }
 }
 
-impl From<Workflow> for Source {
+impl From<Workflow> for WorkflowSource {
     fn from(definition: Workflow) -> Self {
         Self(Form::Built(Box::new(definition)))
     }
@@ -128,7 +128,10 @@ pub(super) fn read_folder(folder: &Path) -> Vec<(PathBuf, Result<Workflow>)> {
         .take(MAX_FILES)
         .collect();
     paths.sort();
-    paths.into_iter().map(|path| (path.clone(), Source::file(path).parse().map(|parsed| parsed.definition))).collect()
+    paths
+        .into_iter()
+        .map(|path| (path.clone(), WorkflowSource::file(path).parse().map(|parsed| parsed.definition)))
+        .collect()
 }
 
 /// The line of each field or item of a YAML value.

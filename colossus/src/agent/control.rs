@@ -113,7 +113,7 @@ impl Agent {
         if let Some(steering) = self.runtime.activity.steering(&stream, id) {
             return steering.send(message);
         }
-        super::launch::check_prompt(&message)?;
+        super::request::check_prompt(&message)?;
         let is_taken = self.describe_run(id).await?.status == RunStatus::Running
             && self.signal(&stream, Some(id), Some(message)).await?;
         is_taken.then_some(()).ok_or_else(super::steering::not_running)

@@ -2,7 +2,7 @@
 
 use super::queries::Page;
 use super::recovery::Tail;
-use super::{Agent, launch};
+use super::{Agent, request};
 use crate::contracts::{EffectId, Ending, Event, Result, Scope, UnknownEffect};
 use crate::domain::clip;
 use crate::journal::{Kind, View, misplaced};
@@ -58,7 +58,7 @@ impl Agent {
         let (effect, _) = find().await?;
         let (what, verb) = (clip(&effect.arguments, 400), if happened { "did" } else { "did not" });
         let text = format!("[A person checked {} {what}: it {verb} take effect.] {note}", effect.action);
-        launch::check_prompt(&text)?;
+        request::check_prompt(&text)?;
         let text = self.runtime.gateway.redactor.redact_owned(text.trim().into());
         let events = [Event::EffectSettled { id, action: effect.action.clone(), happened }, Event::Noted { text }];
         self.append(position, effect.session_id, events, self.waking(effect.workflow_run_id).await?)

@@ -1,60 +1,23 @@
 //! Gets a run, new or parked, to the point where a task drives it.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use super::activity::{Claim, busy};
-use super::children::Post;
+use super::activity::Claim;
 use super::driver::Driver;
 use super::output::{self, Output};
 use super::recovery::interrupted;
+use super::request::{NewRun, check_attachments, check_prompt, refuse, title_of};
 use super::session::{Session, session_stream};
 use super::{Agent, Halt, PRIMARY_ROLE, Steering, TypeCheck, parked};
 use crate::contracts::{
-    Attachment, Budget, CAUSE_KEY, Error, ErrorKind, Event, Instructions, PlanId, Remit, Result, RunEvent, RunId,
-    RunInfo, RunStart, Scope, SessionId,
+    Budget, Error, ErrorKind, Event, Instructions, Result, RunEvent, RunId, RunInfo, RunStart, Scope, SessionId,
 };
-use crate::domain::head_within;
 use crate::gateway::{Frame, Ledger, Watcher, spans};
-use crate::journal::{Kind, Located, Position, Record, Rider, StreamWriter, View, WORKFLOW_KEY};
+use crate::journal::{Kind, Located, Position, Record, View};
 use crate::ports::Route;
-
-const MAX_PROMPT_BYTES: usize = 8 << 20;
-const TITLE_CHARS: usize = 80;
-const MAX_ATTACHMENTS: usize = 16;
-/// As they are sent, so images as base64.
-const MAX_ATTACHED_BYTES: usize = 20 << 20;
-
-#[derive(Default)]
-pub struct NewRun {
-    pub prompt: String,
-    pub attachments: Vec<Attachment>,
-    /// `None` starts a new session.
-    pub session: Option<SessionId>,
-    pub role: Option<String>,
-    pub instructions: Instructions,
-    /// Instead of the workspace's.
-    pub budget: Option<Budget>,
-    /// The JSON Schema of the answer.
-    pub output: Option<(String, TypeCheck)>,
-    pub remit: Remit,
-    /// Its id, and that of its new session, where they were recorded beforehand.
-    pub ids: Option<(RunId, SessionId)>,
-    /// Changes to records that are committed with the run's start, or else keep it from starting.
-    pub with: Option<Riders>,
-}
-
-type Riders = Box<dyn FnOnce(RunId, SessionId) -> Result<Vec<Rider>> + Send + Sync>;
-
-impl NewRun {
-    /// Has the run only read, and leave its answer as a draft.
-    pub fn plan(&mut self) {
-        self.remit.plan = Some(PlanId::generate());
-    }
-}
 
 /// A run that holds its session and is being driven.
 pub struct Started {
@@ -63,39 +26,6 @@ pub struct Started {
     pub halt: Halt,
     pub steering: Steering,
     pub task: JoinHandle<RunInfo>,
-}
-
-pub fn check_prompt(prompt: &str) -> Result<()> {
-    if prompt.trim().is_empty() {
-        Err(refuse("the prompt is blank", "say what the agent should do"))
-    } else if prompt.len() > MAX_PROMPT_BYTES {
-        Err(refuse("the prompt is over the limit of 8 MiB", "put the text in a file that the agent can read"))
-    } else {
-        Ok(())
-    }
-}
-
-pub(crate) fn title_of(prompt: &str) -> String {
-    head_within(prompt.trim().lines().next().unwrap_or_default(), TITLE_CHARS, |_| 1).into()
-}
-
-fn check_attachments(attachments: &[Attachment], route: &Route) -> Result<()> {
-    if attachments.len() > MAX_ATTACHMENTS
-        || attachments.iter().map(|each| each.data().len()).sum::<usize>() > MAX_ATTACHED_BYTES
-    {
-        Err(refuse("the attachments are over the limit of 16, or of 20 MiB as sent", "attach fewer"))
-    } else if !route.takes_images && attachments.iter().any(Attachment::is_image) {
-        Err(refuse(
-            &format!("the model {} takes no images", route.model),
-            "use another role, or correct its capabilities",
-        ))
-    } else {
-        Ok(())
-    }
-}
-
-fn refuse(cause: &str, remedy: &str) -> Error {
-    Error::new(ErrorKind::InvalidInput, cause).with_remedy(remedy)
 }
 
 impl Agent {
@@ -327,87 +257,6 @@ impl Agent {
         let gateway = &self.runtime.gateway;
         let tools = gateway.catalog.usable(&gateway.access, &self.caller, false);
         tools.filter(|_| route.takes_tools).map(|spec| spec.name.clone()).collect()
-    }
-
-    /// Claims one of the caller's sessions, closes what a dead driver left in it, and folds it.
-    pub(super) async fn take_session(
-        &self,
-        id: SessionId,
-        run: Option<RunId>,
-        since: Option<u64>,
-    ) -> Result<(Claim, Position, Ledger, Session)> {
-        let stream = self.find(Kind::Session, id, |_, located, _| Ok(located.stream)).await?;
-        let (claim, position) = self.take_stream(&stream, run).await?;
-        let load = self
-            .runtime
-            .journal
-            .read(move |view| Ok((Session::load(view, &stream, position.version, since)?, position)));
-        let ((session, ledger), position) = load.await?;
-        // A lease is not covered by the chain, and without this one the effect would look as if it had not started.
-        if !ledger.abandon_effects().is_empty() {
-            return Err(crate::journal::damaged(format!(
-                "an effect of session {id} has neither an ending nor a lease"
-            ))
-            .with_remedy("rebuild the indexes"));
-        }
-        Ok((claim, position, ledger, session))
-    }
-
-    /// Returns the stream at a position where nobody holds its lease.
-    pub(crate) async fn take_stream(&self, stream: &str, run: Option<RunId>) -> Result<(Claim, Position)> {
-        self.runtime.journal.damage().map_or(Ok(()), Err)?;
-        let claim = self.runtime.activity.claim(stream, run, &self.caller.remit).await?;
-        loop {
-            let name = stream.to_owned();
-            let position = self.runtime.journal.read(move |view| {
-                let position = view.position(&name)?;
-                match position.lease {
-                    Some(lease) if !view.is_ours(lease) && view.is_live(lease)? => Err(busy(&name)),
-                    _ => Ok(position),
-                }
-            });
-            match position.await? {
-                free @ Position { lease: None, .. } => return Ok((claim, free)),
-                abandoned => self.runtime.close_abandoned(abandoned).await?,
-            }
-        }
-    }
-
-    /// What the evidence says of every event of such a stream.
-    pub(super) fn context(&self, run: Option<RunId>, session: Option<SessionId>) -> BTreeMap<String, String> {
-        let ids = [
-            (Kind::Run.id_key(), run.map(|id| id.to_string())),
-            (Kind::Session.id_key(), session.map(|id| id.to_string())),
-            (WORKFLOW_KEY, self.caller.remit.workflow.map(|id| id.to_string())),
-            (CAUSE_KEY, self.caller.remit.cause()),
-        ];
-        ids.into_iter().filter_map(|(key, id)| Some((key.into(), id?))).collect()
-    }
-
-    pub(crate) fn frame(
-        &self,
-        (run, session): (Option<RunId>, Option<SessionId>),
-        position: Position,
-        since: u64,
-        ledger: Ledger,
-        claim: &Claim,
-        watcher: Option<Watcher>,
-    ) -> Arc<Frame> {
-        let context = self.context(run, session);
-        Arc::new(Frame {
-            gateway: self.runtime.gateway.clone(),
-            caller: self.caller.clone(),
-            run,
-            session,
-            stream: StreamWriter::new(self.runtime.journal.clone(), position, self.caller.id(), context, since),
-            ledger: Mutex::new(ledger),
-            cancel: claim.halt.token.clone(),
-            watcher,
-            asking: self.asking.clone().unwrap_or_default(),
-            attendant: self.attendant.clone(),
-            post: Arc::new(Post::new(self.runtime.clone())),
-            unsettled: Mutex::default(),
-        })
     }
 }
 

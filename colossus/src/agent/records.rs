@@ -3,7 +3,7 @@
 use super::activity::Activity;
 use super::{Agent, Page, Runtime};
 use crate::contracts::{
-    Error, ErrorKind, Lasting, Probe, Result, RunId, RunInfo, Scope, Standing, Work, WorkflowRunId, WorkflowRunInfo,
+    Error, ErrorKind, Lasting, NoteStatus, Probe, Result, RunId, RunInfo, Scope, Work, WorkflowRunId, WorkflowRunInfo,
     WorkflowStatus, check_text,
 };
 use crate::journal::{Held, Kind, Rider, Roll, View};
@@ -28,7 +28,7 @@ impl Agent {
 
     pub async fn archive<T: Lasting>(&self, id: &T::Id) -> Result<T> {
         self.require(Scope::RunsExecute)?;
-        self.change(id, |record: &mut T| retire(record, Standing::Archived, None).map(|()| Some("archived"))).await
+        self.change(id, |record: &mut T| retire(record, NoteStatus::Archived, None).map(|()| Some("archived"))).await
     }
 
     /// Returns the new record.
@@ -36,7 +36,7 @@ impl Agent {
         self.require(Scope::RunsExecute)?;
         let mut old = self.hold::<T>(id).await?;
         let mut new = Held::new(old.info.successor(check_text(T::KIND, text, T::MOST_KIB)?), (), &old.actor);
-        retire(&mut old.info, Standing::Superseded, Some(new.info.id()))?;
+        retire(&mut old.info, NoteStatus::Superseded, Some(new.info.id()))?;
         self.commit(vec![self.runtime.revise(&mut new, "created")?, self.runtime.revise(&mut old, "superseded")?])
             .await?;
         Ok(new.info)
@@ -124,9 +124,9 @@ impl Runtime {
     }
 }
 
-fn retire<T: Lasting>(record: &mut T, to: Standing, by: Option<T::Id>) -> Result<()> {
+fn retire<T: Lasting>(record: &mut T, to: NoteStatus, by: Option<T::Id>) -> Result<()> {
     let (id, (standing, successor)) = (record.id(), record.standing());
-    if *standing != Standing::Active {
+    if *standing != NoteStatus::Active {
         let remedy = successor.as_ref().map_or("create a new one".into(), |next| format!("use its successor, {next}"));
         return Err(Error::new(ErrorKind::Conflict, format!("{} {id} is {standing}", T::KIND)).with_remedy(remedy));
     }

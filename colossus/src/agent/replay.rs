@@ -7,7 +7,7 @@ use super::session::Session;
 use super::{Agent, Runtime, Steering};
 use crate::context::SUMMARY_ROLE;
 use crate::contracts::{
-    Divergence, Error, ErrorKind, Event, Instructions, Prices, Replay, Result, RunId, RunStart, Scope, SessionId,
+    Error, ErrorKind, Event, Instructions, Prices, Replay, ReplayDivergence, Result, RunId, RunStart, Scope, SessionId,
     ToolStatus,
 };
 use crate::domain::{ApprovalMode, clip, lock};
@@ -76,8 +76,10 @@ impl Agent {
         expected.extend(end.error.as_ref().is_none_or(is_own_ending).then(|| ending(end.error.as_ref())));
         let matching_steps = expected.iter().zip(&found).take_while(|(then, now)| then.0 == now.0).count();
         let show = |step: Option<&Step>| step.map(|Step(what, more)| clip(&format!("{what}{more}"), 600).into_owned());
-        let divergence = show(expected.get(matching_steps))
-            .map(|recorded| Divergence { recorded, replayed: show(found.get(matching_steps)).unwrap_or_default() });
+        let divergence = show(expected.get(matching_steps)).map(|recorded| ReplayDivergence {
+            recorded,
+            replayed: show(found.get(matching_steps)).unwrap_or_default(),
+        });
         Ok(Replay { run_id: id, matching_steps, divergence })
     }
 

@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 
 use super::Agent;
-use crate::contracts::{Difference, EffectRequest, Event, Result, Simulation};
+use crate::contracts::{EffectRequest, Event, PolicyDifference, Result, Simulation};
 use crate::domain::Verdict;
 use crate::gateway::Gateway;
 use crate::journal::Kind;
@@ -59,7 +59,7 @@ impl Agent {
                 if decision.verdict != recorded && found.differences.len() < MAX_DIFFERENCES {
                     let (sequence, action, resources) = (record.sequence, attempt.action, attempt.resources);
                     let (simulated, reason) = (decision.verdict, decision.reason);
-                    found.differences.push(Difference {
+                    found.differences.push(PolicyDifference {
                         sequence,
                         run_id,
                         action,

@@ -15,7 +15,7 @@ impl Steering {
     }
 
     pub fn send(&self, message: String) -> Result<()> {
-        super::launch::check_prompt(&message)?;
+        super::request::check_prompt(&message)?;
         match &mut *lock(&self.0) {
             None => Err(not_running()),
             Some(waiting) if waiting.len() == MAX_WAITING => {

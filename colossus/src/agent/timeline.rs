@@ -1,19 +1,19 @@
 use std::collections::HashMap;
 
 use super::Agent;
-use crate::contracts::{Attempt, Ending, Event, Result, RunId, Scope, Step};
+use crate::contracts::{Attempt, Ending, Event, Result, RunId, Scope, TimelineEntry};
 use crate::gateway::MODEL_ACTION;
 use crate::journal::Kind;
 
 impl Agent {
-    pub async fn timeline(&self, id: RunId) -> Result<Vec<Step>> {
+    pub async fn timeline(&self, id: RunId) -> Result<Vec<TimelineEntry>> {
         self.caller.require(Scope::RunsRead)?;
         self.find(Kind::Run, id, |view, at, _| {
             let has_stopped = matches!(view.record(&at.stream, at.last)?.event, Event::RunStopped(_));
             let last = if has_stopped { at.last } else { view.position(&at.stream)?.version };
             let (mut steps, mut open) = (Vec::new(), HashMap::new());
             view.each(&at.stream, at.first..=last, |record| {
-                let step = |Attempt { action, resources, .. }, outcome| Step {
+                let step = |Attempt { action, resources, .. }, outcome| TimelineEntry {
                     started_at: record.timestamp,
                     duration_ms: None,
                     action,

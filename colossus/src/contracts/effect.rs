@@ -48,7 +48,7 @@ impl EffectRequest {
 /// A verdict with its reason.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Decision {
+pub struct PolicyDecision {
     /// What was decided.
     pub verdict: Verdict,
     /// Why, in words for the model and the approver.
@@ -76,7 +76,7 @@ impl Obligations {
     }
 }
 
-impl Decision {
+impl PolicyDecision {
     /// No objection. The grant and the access profile still apply.
     pub fn allow() -> Self {
         Self { verdict: Verdict::Allow, reason: String::new(), obligations: Obligations::default() }

@@ -58,13 +58,13 @@ pub struct Replay {
     /// How many of its steps went the same way.
     pub matching_steps: usize,
     /// The next step, if that went another way.
-    pub divergence: Option<Divergence>,
+    pub divergence: Option<ReplayDivergence>,
 }
 
 /// One step of a run, as it went and as it would go now.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct Divergence {
+pub struct ReplayDivergence {
     /// Then.
     pub recorded: String,
     /// Now.
@@ -80,13 +80,13 @@ pub struct Simulation {
     /// How many came out differently.
     pub different: u64,
     /// The first 10,000 of those, oldest first.
-    pub differences: Vec<Difference>,
+    pub differences: Vec<PolicyDifference>,
 }
 
 /// A past effect that other rules would have decided differently.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct Difference {
+pub struct PolicyDifference {
     /// Its record's place in the journal.
     pub sequence: u64,
     /// Its run, if it had one.
@@ -106,7 +106,7 @@ pub struct Difference {
 /// One effect of a run, or one that it was denied.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct Step {
+pub struct TimelineEntry {
     /// When it was decided.
     pub started_at: Timestamp,
     /// How long it took, if it has ended.

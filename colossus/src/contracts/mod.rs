@@ -29,7 +29,7 @@ pub use budget::{Budget, Prices, Spent, Usage};
 pub use caller::{Caller, Grant, Scope};
 pub use change::{Earlier, FileChange};
 pub use context::{Compaction, ContextStatus, SnapshotInfo, SnapshotMethod};
-pub use effect::{Answer, Approval, Decision, EffectRequest, Obligations};
+pub use effect::{Answer, Approval, EffectRequest, Obligations, PolicyDecision};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{
     Attempt, COST_KEY, Ending, Event, Fork, InstructionSource, Instructions, Intent, RunEnd, RunStart, TOKENS_KEY,
@@ -37,7 +37,9 @@ pub use event::{
 pub use evidence::{AnchorState, AnchorStatus, AuditRecord, ExportStatus, Verification};
 pub(crate) use fields::clip_fields;
 pub use hash::{canonical_json, sha256_hex};
-pub use history::{Difference, Divergence, NotUndone, Replay, Simulation, Step, Undone, UnknownEffect};
+pub use history::{
+    NotUndone, PolicyDifference, Replay, ReplayDivergence, Simulation, TimelineEntry, Undone, UnknownEffect,
+};
 pub use id::{
     ApprovalId, DecisionId, EffectId, GoalId, JobId, MemoryId, PlanId, ResearchId, RunId, SessionId, SnapshotId,
     SourceId, TaskId, Timestamp,
@@ -45,10 +47,10 @@ pub use id::{
 pub use id::{TriggerId, WorkflowId, WorkflowRunId};
 pub use job::{JobInfo, JobStatus, JobTerms};
 pub use message::{Message, Opaque, ToolCall, ToolResult, ToolStatus};
-pub use notes::{DecisionInfo, Lasting, MemoryInfo, MemoryScope, Standing, TaskInfo, TaskStatus};
+pub use notes::{DecisionInfo, Lasting, MemoryInfo, MemoryScope, NoteStatus, TaskInfo, TaskStatus};
 pub use plan::{GoalCheck, GoalInfo, GoalStatus, PlanInfo, PlanStatus};
 pub use remit::{CAUSE_KEY, DELEGATE_TOOL, GOAL_TOOL, Remit};
-pub use research::{ClaimInfo, Depth, ResearchInfo, ResearchStatus, SourceInfo, SourceKind};
+pub use research::{ClaimInfo, ResearchDepth, ResearchInfo, ResearchStatus, SourceInfo, SourceKind};
 pub use run::{RunEvent, RunInfo, RunStatus, SessionInfo};
 pub use tool::{FoundTool, ToolSpec, provider_name};
 pub use work::{FEED_KEY, Probe, QUEUE, Work, check_text};
@@ -94,11 +96,11 @@ serde_by_name!(
     Scope,
     JobStatus,
     MemoryScope,
-    Standing,
+    NoteStatus,
     TaskStatus,
     GoalStatus,
     PlanStatus,
-    Depth,
+    ResearchDepth,
     ResearchStatus,
     SourceKind,
     StepKind,

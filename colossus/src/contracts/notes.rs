@@ -57,7 +57,7 @@ impl Work for TaskInfo {
 
 named! {
     /// Whether a decision or a memory still holds.
-    pub enum Standing {
+    pub enum NoteStatus {
         /// It does.
         Active = "active",
         /// It was withdrawn.
@@ -72,7 +72,7 @@ pub trait Lasting: Work {
     /// The most text in one.
     const MOST_KIB: usize;
     /// Its standing, and its successor.
-    fn standing(&mut self) -> (&mut Standing, &mut Option<Self::Id>);
+    fn standing(&mut self) -> (&mut NoteStatus, &mut Option<Self::Id>);
     fn successor(&self, text: String) -> Self;
 }
 
@@ -87,7 +87,7 @@ pub struct DecisionInfo {
     /// What was decided, and why.
     pub text: String,
     /// Whether it still holds.
-    pub status: Standing,
+    pub status: NoteStatus,
     /// The one whose place it took.
     pub supersedes: Option<DecisionId>,
     /// The one that took its place.
@@ -112,14 +112,14 @@ impl Work for DecisionInfo {
     }
 
     fn queue(&self) -> Option<String> {
-        self.scope().filter(|_| self.status == Standing::Active)
+        self.scope().filter(|_| self.status == NoteStatus::Active)
     }
 }
 
 impl Lasting for DecisionInfo {
     const MOST_KIB: usize = 4;
 
-    fn standing(&mut self) -> (&mut Standing, &mut Option<DecisionId>) {
+    fn standing(&mut self) -> (&mut NoteStatus, &mut Option<DecisionId>) {
         (&mut self.status, &mut self.superseded_by)
     }
 
@@ -153,7 +153,7 @@ pub struct MemoryInfo {
     /// What is remembered.
     pub text: String,
     /// Whether it still holds.
-    pub status: Standing,
+    pub status: NoteStatus,
     /// The one whose place it took.
     pub supersedes: Option<MemoryId>,
     /// The one that took its place.
@@ -182,7 +182,7 @@ impl Work for MemoryInfo {
 impl Lasting for MemoryInfo {
     const MOST_KIB: usize = 8;
 
-    fn standing(&mut self) -> (&mut Standing, &mut Option<MemoryId>) {
+    fn standing(&mut self) -> (&mut NoteStatus, &mut Option<MemoryId>) {
         (&mut self.status, &mut self.superseded_by)
     }
 

@@ -5,7 +5,7 @@ use crate::domain::named;
 
 named! {
     /// How far research goes.
-    pub enum Depth {
+    pub enum ResearchDepth {
         /// Two queries, and a quarter of `research.maxSources`.
         Quick = "quick",
         /// Four queries, and half.
@@ -50,7 +50,7 @@ pub struct ResearchInfo {
     /// What was asked.
     pub question: String,
     /// How far it goes.
-    pub depth: Depth,
+    pub depth: ResearchDepth,
     /// Where it looks.
     pub source_kinds: Vec<SourceKind>,
     /// Where it stands.

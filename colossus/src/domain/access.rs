@@ -57,7 +57,7 @@ named! {
 
 impl AccessProfile {
     /// The verdict for an action that no list names.
-    pub fn verdict(self, class: ActionClass) -> Verdict {
+    pub(crate) fn verdict(self, class: ActionClass) -> Verdict {
         use ActionClass::{LocalState, None, Provider, Read};
         match (self, class) {
             (Self::Pinned, _) => Verdict::Deny,

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::contracts::Decision;
+use crate::contracts::PolicyDecision;
 use crate::domain::{AccessProfile, ActionClass, Verdict};
 
 /// The action of every model call.
@@ -51,22 +51,22 @@ impl Default for Access {
 
 impl Access {
     /// A list beats the profile, and the strictest list beats the others.
-    pub fn decide(&self, action: &str, class: ActionClass) -> Decision {
+    pub fn decide(&self, action: &str, class: ActionClass) -> PolicyDecision {
         let ActionLists { allow, require_approval, deny } = &self.actions;
         if deny.contains(action) {
-            return Decision::deny(format!("access.actions.deny lists {action}"));
+            return PolicyDecision::deny(format!("access.actions.deny lists {action}"));
         }
         if require_approval.contains(action) {
-            return Decision::require_approval(format!("access.actions.requireApproval lists {action}"));
+            return PolicyDecision::require_approval(format!("access.actions.requireApproval lists {action}"));
         }
         match self.profile.verdict(class) {
-            _ if allow.contains(action) => Decision::allow(),
-            Verdict::Allow => Decision::allow(),
-            Verdict::RequireApproval => Decision::require_approval(format!(
+            _ if allow.contains(action) => PolicyDecision::allow(),
+            Verdict::Allow => PolicyDecision::allow(),
+            Verdict::RequireApproval => PolicyDecision::require_approval(format!(
                 "the {} access profile needs an approval for {action}",
                 self.profile
             )),
-            Verdict::Deny => Decision::deny(format!(
+            Verdict::Deny => PolicyDecision::deny(format!(
                 "the {} access profile denies {action}, and access.actions.allow does not list it",
                 self.profile
             )),

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::perform::guarded;
 use super::{Consent, Effect, Frame};
 use crate::contracts::{
-    Answer, Approval, ApprovalId, Decision, Error, ErrorKind, Event, Result, RunEvent, canonical_json, sha256_hex,
+    Answer, Approval, ApprovalId, Error, ErrorKind, Event, PolicyDecision, Result, RunEvent, canonical_json, sha256_hex,
 };
 use crate::domain::ApprovalMode;
 
@@ -24,7 +24,8 @@ impl Frame {
         };
         match answer {
             Answer::Deny => {
-                let refused = Decision::require_approval(format!("the approver refused {}", effect.request.action));
+                let refused =
+                    PolicyDecision::require_approval(format!("the approver refused {}", effect.request.action));
                 Err(self.deny(&effect.request, refused, Some(id)))
             }
             _ => Ok(id),
@@ -55,7 +56,11 @@ impl Frame {
     async fn ask(&self, approval: &Approval, consent: Consent) -> Result<Answer> {
         let mode = self.gateway.approval_mode;
         let refuse = |why: &str| {
-            Err(self.deny(&approval.request, Decision::require_approval(format!("{}, {why}", approval.reason)), None))
+            Err(self.deny(
+                &approval.request,
+                PolicyDecision::require_approval(format!("{}, {why}", approval.reason)),
+                None,
+            ))
         };
         let announce = || self.emit(|| RunEvent::Approval(Box::new(approval.clone())));
         let mut by = mode.as_str();

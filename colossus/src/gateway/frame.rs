@@ -7,7 +7,7 @@ use tracing::Instrument;
 
 use super::{Consent, Effect, Gateway, Ledger, Operation, Redactor, spans};
 use crate::contracts::{
-    Caller, Decision, EffectId, EffectRequest, Error, ErrorKind, Event, Result, RunEvent, RunId, SessionId,
+    Caller, EffectId, EffectRequest, Error, ErrorKind, Event, PolicyDecision, Result, RunEvent, RunId, SessionId,
     canonical_json, sha256_hex,
 };
 use crate::domain::{ActionClass, Verdict, lock};
@@ -225,16 +225,21 @@ impl Call {
             (Some(spec.name.clone()), self.id.clone(), asker == Asker::Tool);
         if let Some(why) = entry.hidden(&gateway.access, &frame.caller).filter(|_| !request.nested) {
             request.arguments = arguments.unwrap_or_default();
-            return Err(frame.deny(&request, Decision::deny(format!("{} is not on offer: {why}", spec.name)), None));
+            return Err(frame.deny(
+                &request,
+                PolicyDecision::deny(format!("{} is not on offer: {why}", spec.name)),
+                None,
+            ));
         }
         request.arguments = arguments?;
         // Preparing may look at the disk, which a denied action must not get to do.
-        if let denied @ Decision { verdict: Verdict::Deny, .. } = gateway.access.decide(&spec.action, spec.class) {
+        if let denied @ PolicyDecision { verdict: Verdict::Deny, .. } = gateway.access.decide(&spec.action, spec.class)
+        {
             return Err(frame.deny(&request, denied, None));
         }
         let operation = match super::perform::guarded(entry.adapter.prepare(&request.arguments)).await {
             Err(refusal) if refusal.kind() == ErrorKind::Denied => {
-                return Err(frame.deny(&request, Decision::deny(refusal.to_string()), None));
+                return Err(frame.deny(&request, PolicyDecision::deny(refusal.to_string()), None));
             }
             prepared => prepared?,
         };

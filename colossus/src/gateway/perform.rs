@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::tool::{Changes, Preview};
 use super::{Frame, Redactor};
 use crate::contracts::{
-    ApprovalId, Decision, EffectId, EffectRequest, Ending, Error, ErrorKind, Event, Intent, Obligations, Result,
+    ApprovalId, EffectId, EffectRequest, Ending, Error, ErrorKind, Event, Intent, Obligations, PolicyDecision, Result,
     clip_fields,
 };
 use crate::domain::{ActionClass, MARKER, Verdict, clip};
@@ -124,12 +124,12 @@ impl Frame {
     /// Decides, obtains an approval if one is needed, and records the intent.
     async fn authorise(&self, effect: &mut Effect) -> Result<Obligations> {
         let mut decision = match self.caller.remit.forbids(effect.request.class) {
-            Some(why) => Decision::deny(why),
+            Some(why) => PolicyDecision::deny(why),
             None => self.gateway.decide(&effect.request).await,
         };
         let obligations = std::mem::take(&mut decision.obligations);
         if effect.request.action == super::MODEL_ACTION && rewrites(&obligations) {
-            decision = Decision::deny(UNMET);
+            decision = PolicyDecision::deny(UNMET);
         }
         let (approval, _turn) = match decision.verdict {
             Verdict::Allow => (None, None),
@@ -158,7 +158,7 @@ impl Frame {
     pub(super) fn deny(
         &self,
         request: &EffectRequest,
-        Decision { verdict, reason, .. }: Decision,
+        PolicyDecision { verdict, reason, .. }: PolicyDecision,
         approval: Option<ApprovalId>,
     ) -> Error {
         let (redactor, mut arguments) = (&self.gateway.redactor, request.arguments.clone());
@@ -196,8 +196,8 @@ impl Frame {
             },
         };
         match guarded(policy.review(request, &text)).await.unwrap_or_else(failed_closed) {
-            Decision { verdict: Verdict::Allow, obligations, .. } => oblige(outcome, &obligations),
-            Decision { reason, .. } => {
+            PolicyDecision { verdict: Verdict::Allow, obligations, .. } => oblige(outcome, &obligations),
+            PolicyDecision { reason, .. } => {
                 // Not `Denied`, which would say that nothing happened.
                 let kind = if request.tool.is_some() { ErrorKind::Tool } else { ErrorKind::Denied };
                 let kind = outcome
@@ -275,8 +275,8 @@ pub(super) async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<
     })
 }
 
-pub(super) fn failed_closed(error: Error) -> Decision {
-    Decision::deny(format!("the policy could not decide: {error}"))
+pub(super) fn failed_closed(error: Error) -> PolicyDecision {
+    PolicyDecision::deny(format!("the policy could not decide: {error}"))
 }
 
 pub(crate) fn cancelled() -> Error {

@@ -142,7 +142,7 @@ impl Shared {
     }
 }
 
-fn random<const N: usize>() -> Result<[u8; N]> {
+pub fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes)
         .map_err(|cause| Error::new(ErrorKind::Storage, format!("the system gave no random bytes: {cause}")))?;

@@ -1,6 +1,6 @@
 use async_trait::async_trait;
 
-use crate::contracts::{Answer, Approval, Decision, EffectRequest, Result};
+use crate::contracts::{Answer, Approval, EffectRequest, PolicyDecision, Result};
 
 /// A host's own rules. They can tighten the grant and the access profile, never loosen them.
 ///
@@ -8,7 +8,7 @@ use crate::contracts::{Answer, Approval, Decision, EffectRequest, Result};
 #[async_trait]
 pub trait Policy: Send + Sync + 'static {
     /// Decides before the effect.
-    async fn decide(&self, request: &EffectRequest) -> Result<Decision>;
+    async fn decide(&self, request: &EffectRequest) -> Result<PolicyDecision>;
 
     /// Whether [`review`](Self::review) is to be called. If so, a reply is held until it is whole.
     fn reviews_output(&self) -> bool {
@@ -16,8 +16,8 @@ pub trait Policy: Send + Sync + 'static {
     }
 
     /// Decides, after the effect, whether its redacted output may be released. Anything but allow withholds it.
-    async fn review(&self, _request: &EffectRequest, _output: &str) -> Result<Decision> {
-        Ok(Decision::allow())
+    async fn review(&self, _request: &EffectRequest, _output: &str) -> Result<PolicyDecision> {
+        Ok(PolicyDecision::allow())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::agent::Agent;
 use crate::contracts::{
-    DecisionId, DecisionInfo, Lasting, MemoryId, MemoryInfo, MemoryScope, Result, Scope, SessionId, Standing, TaskId,
+    DecisionId, DecisionInfo, Lasting, MemoryId, MemoryInfo, MemoryScope, NoteStatus, Result, Scope, SessionId, TaskId,
     TaskInfo, TaskStatus, Timestamp, Work, check_text,
 };
 
@@ -46,7 +46,7 @@ impl Agent {
                 id,
                 session_id,
                 text,
-                status: Standing::Active,
+                status: NoteStatus::Active,
                 supersedes: None,
                 superseded_by: None,
                 created_at: now,
@@ -73,7 +73,7 @@ impl Agent {
                 scope,
                 session_id,
                 text,
-                status: Standing::Active,
+                status: NoteStatus::Active,
                 supersedes: None,
                 superseded_by: None,
                 created_at: now,

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::report;
 use crate::agent::Agent;
 use crate::contracts::{
-    ClaimInfo, Depth, Error, ErrorKind, ResearchId, ResearchInfo, ResearchStatus, Result, SourceId, SourceInfo,
+    ClaimInfo, Error, ErrorKind, ResearchDepth, ResearchId, ResearchInfo, ResearchStatus, Result, SourceId, SourceInfo,
     SourceKind, Timestamp, check_text,
 };
 use crate::domain::{clip, head_within, lock};
@@ -44,7 +44,7 @@ pub struct Finding {
 
 pub struct NewResearch {
     pub question: String,
-    pub depth: Depth,
+    pub depth: ResearchDepth,
     pub kinds: Vec<SourceKind>,
     pub max_sources: usize,
     pub max_workers: usize,
@@ -122,9 +122,9 @@ impl Researcher {
 
     async fn investigate(&self, info: &mut ResearchInfo) -> Result<()> {
         let (queries, part) = match self.new.depth {
-            Depth::Quick => (2, 4),
-            Depth::Standard => (4, 2),
-            Depth::Deep => (8, 1),
+            ResearchDepth::Quick => (2, 4),
+            ResearchDepth::Standard => (4, 2),
+            ResearchDepth::Deep => (8, 1),
         };
         info.queries = self.plan(queries).await?;
         let sources = self.gather(info, self.new.max_sources.div_ceil(part)).await?;

@@ -39,10 +39,8 @@ pub struct App {
 
 impl App {
     pub async fn enroll(worker: &Worker, name: &str, scopes: &[Scope], tools: &[&str]) -> Self {
-        let (slot, enrollment) =
-            (Slot::default(), scopes.iter().copied().fold(Enrollment::new(name).role("primary"), Enrollment::scope));
-        let enrolled =
-            worker.enroll(tools.iter().copied().fold(enrollment, Enrollment::tool), slot.clone()).await.unwrap();
+        let (slot, enrollment) = (Slot::default(), Enrollment::new(name).roles(["primary"]).scopes(scopes.to_vec()));
+        let enrolled = worker.enroll(enrollment.tools(tools.to_vec()), slot.clone()).await.unwrap();
         Self { enrolled, bearer: slot.read().unwrap().unwrap() }
     }
 

@@ -112,6 +112,7 @@ fn apply_all(changes: &[Change], redactor: &Redactor) -> Result<()> {
 }
 
 /// A reader, or a crash, sees the old file or the new one. The mode and, where allowed, the owner stay.
+#[cfg_attr(not(unix), expect(unused_variables, reason = "only Unix has modes"))]
 fn store(Change { target, mode, .. }: &Change, contents: Option<&[u8]>) -> io::Result<()> {
     let (folder, name) = target.locate(contents.is_some())?;
     let Some(contents) = contents else { return folder.remove_file(name).and_then(|()| sync(&folder)) };

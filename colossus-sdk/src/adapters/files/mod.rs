@@ -15,7 +15,7 @@ mod write;
 use std::sync::Arc;
 
 pub(crate) use boundary::Boundary;
-#[cfg(feature = "shell")]
+#[cfg(all(feature = "shell", target_os = "linux"))]
 pub(crate) use boundary::follow_links;
 pub(crate) use change::file_hash;
 use colossus_core::gateway::{Call, Operation};

@@ -192,6 +192,7 @@ impl Package {
     }
 
     /// Into an empty folder.
+    #[cfg_attr(not(unix), expect(unused_variables, reason = "only Unix has modes"))]
     pub fn write(&self, root: &Path) -> io::Result<()> {
         self.files.iter().try_for_each(|(name, (is_executable, bytes))| {
             let (path, mut options) = (root.join(name), crate::home::private_file());
@@ -208,6 +209,7 @@ fn is_local_only(name: &std::ffi::OsStr) -> bool {
     name == ".git" || name == ".env" || name == ".env.local"
 }
 
+#[cfg_attr(not(unix), expect(unused_variables, reason = "only Unix has modes"))]
 fn is_executable(file: &std::fs::File) -> bool {
     #[cfg(unix)]
     return file.metadata().is_ok_and(|found| std::os::unix::fs::MetadataExt::mode(&found) & 0o100 != 0);

@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use colossus_core::gateway::{Call, Redactor};
 pub(crate) use doctor::examine;
-pub use shell::{Command, CommandOutput, Stop};
+pub use shell::{Command, CommandOutput, StopReason};
 use tokio::sync::Semaphore;
 use toolchains::Toolchains;
 

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use colossus_core::gateway::Redactor;
+#[cfg(target_os = "linux")]
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -86,7 +87,7 @@ impl Process {
             exit_code.map(|code| format!("it exited with {code}")),
             (!tail.is_empty()).then(|| format!("its stderr ends: {tail}")),
         ];
-        let notes = notes.into_iter().filter(|_| stopped != Some(super::Stop::Cancelled));
+        let notes = notes.into_iter().filter(|_| stopped != Some(super::StopReason::Cancelled));
         said.into_iter().flatten().chain(notes).map(|part| format!("; {part}")).collect()
     }
 }

@@ -65,7 +65,7 @@ pub struct CommandOutput {
     pub exit_code: Option<i32>,
     /// Why Colossus ended it, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stopped: Option<Stop>,
+    pub stopped: Option<StopReason>,
     /// What the runtime has to say, such as that the sandbox refused something and which setting would allow it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -79,7 +79,7 @@ pub struct CommandOutput {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Stop {
+pub enum StopReason {
     /// Its time ran out.
     Timeout,
     /// Its run was cancelled.

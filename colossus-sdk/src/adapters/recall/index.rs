@@ -21,7 +21,7 @@ use tantivy::{IndexWriter, ReloadPolicy, Searcher, TantivyDocument, TantivyError
 use super::words::Words;
 use crate::adapters::patience::lock_patiently;
 use crate::home::{create_private_dir, private_file};
-use crate::{Error, ErrorKind, MemoryId, MemoryInfo, Result, SessionId, Standing};
+use crate::{Error, ErrorKind, MemoryId, MemoryInfo, NoteStatus, Result, SessionId};
 
 /// Changes with the schema or the words, so that an older index is made again.
 const LAYOUT: u32 = 1;
@@ -81,7 +81,7 @@ impl Index {
         for (score, id) in hits?.into_iter().flatten().flatten() {
             match view.held::<MemoryInfo>(actor, &id) {
                 Ok(held)
-                    if held.info.status == Standing::Active
+                    if held.info.status == NoteStatus::Active
                         && held.info.session_id.is_none_or(|own| Some(own) == session) =>
                 {
                     found.push((score, held.info))
@@ -174,7 +174,7 @@ fn extend(index: &tantivy::Index, view: &View<'_>, cursor: u64, mark: &str) -> R
         (index.writer_with_num_threads(1, WRITER_BYTES).map_err(unusable)?, Words::new());
     view.follow::<MemoryInfo>(cursor, |Held { info, actor, .. }| {
         let (id, tag) = (info.id.to_string(), tag(&actor, info.session_id));
-        if info.status != Standing::Active {
+        if info.status != NoteStatus::Active {
             writer.delete_term(Term::from_field_text(ID, &id));
             return Ok(());
         }

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group
 
 use super::tree;
 use crate::adapters::process::capture::Capture;
-use crate::adapters::process::{CommandOutput, Job, Observer, Stop};
+use crate::adapters::process::{CommandOutput, Job, Observer, StopReason};
 use crate::config::Sandbox;
 
 /// How often cancellation and the limits are looked at.
@@ -97,9 +97,9 @@ impl Supervised {
             let now = start.elapsed();
             if report.ends_with(b"\n") {
             } else if cancelled() {
-                output.stopped = Some(Stop::Cancelled);
+                output.stopped = Some(StopReason::Cancelled);
             } else if now >= job.timeout {
-                output.stopped = Some(Stop::Timeout);
+                output.stopped = Some(StopReason::Timeout);
             } else if now >= next_census {
                 output.stopped = self.over_limit(limits);
                 // At most a twentieth of a core, however many processes the machine has.
@@ -119,16 +119,16 @@ impl Supervised {
             }
         }
         output.notes.extend(match output.stopped {
-            Some(Stop::Timeout) => Some(format!(
+            Some(StopReason::Timeout) => Some(format!(
                 "it was ended after {} ms; timeout_ms can allow up to sandbox.timeoutMs",
                 job.timeout.as_millis()
             )),
-            Some(Stop::Cancelled) => Some("it was ended part-way because the run was cancelled".into()),
-            Some(Stop::ProcessLimit) => Some(format!(
+            Some(StopReason::Cancelled) => Some("it was ended part-way because the run was cancelled".into()),
+            Some(StopReason::ProcessLimit) => Some(format!(
                 "it was ended for having more than {} processes, which sandbox.maxProcesses sets",
                 limits.max_processes
             )),
-            Some(Stop::MemoryLimit) => Some(format!(
+            Some(StopReason::MemoryLimit) => Some(format!(
                 "it was ended for using more than {} bytes, which sandbox.maxMemoryBytes sets",
                 limits.max_memory_bytes
             )),
@@ -139,12 +139,12 @@ impl Supervised {
         output
     }
 
-    fn over_limit(&self, limits: &Sandbox) -> Option<Stop> {
+    fn over_limit(&self, limits: &Sandbox) -> Option<StopReason> {
         let processes = tree::descendants(self.pid?);
         if processes.len() > limits.max_processes as usize + usize::from(!self.is_init) {
-            return Some(Stop::ProcessLimit);
+            return Some(StopReason::ProcessLimit);
         }
-        tree::uses_more_than(&processes, limits.max_memory_bytes).then_some(Stop::MemoryLimit)
+        tree::uses_more_than(&processes, limits.max_memory_bytes).then_some(StopReason::MemoryLimit)
     }
 
     /// Returns whether it found anything but the wrapper's own watcher. The death of an init takes its namespace along.

@@ -1,35 +1,27 @@
 //! The one composition root: from a host's choices and a document to a running gateway and journal.
 
-use std::collections::BTreeMap;
+mod offers;
+mod start;
+
+use self::offers::{catalog, routes};
+#[cfg(feature = "worker")]
+pub(crate) use self::start::connected;
+pub(crate) use self::start::open;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use colossus_core::agent::{Agent, PRIMARY_ROLE, Runtime};
 use colossus_core::contracts::sha256_hex;
-use colossus_core::gateway::{Catalog, Gateway, RISK_ROLE, Redactor};
-use colossus_core::journal::Journal;
-use colossus_core::ports::Route;
+use colossus_core::gateway::{Gateway, RISK_ROLE, Redactor};
 
-use crate::adapters::{self, Connector, Credentials, Offer, Place, blocking};
-use crate::config::{self, Backend, Config, Location, StartupVerification, StorageAdapter, invalid};
+use crate::adapters::{self, Connector, Credentials, Place};
+use crate::config::{self, Backend, Config, Location, StorageAdapter, invalid};
 use crate::extend;
 use crate::home::{Home, Partition};
 use crate::instructions::InstructionFiles;
 
 use crate::open::{Open, State};
 use crate::ports::Store;
-use crate::testing::MemoryStore;
-use crate::{ApprovalMode, Caller, Colossus, Model, Resolution, Result, StorageKeys, Tool};
-
-/// Roles that use the primary model unless they have their own.
-const FALLBACK_ROLES: [&str; 6] = [
-    RISK_ROLE,
-    "context_summarizer",
-    "subagent_default",
-    "research_planner",
-    "research_worker",
-    "research_synthesizer",
-];
+use crate::{ApprovalMode, Caller, Resolution, Result, StorageKeys};
 
 /// Built-in tools that are offered together.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,84 +74,6 @@ pub(crate) struct Composed {
     database_url: Option<zeroize::Zeroizing<String>>,
     #[cfg(feature = "keys")]
     keys: Option<crate::Keys>,
-}
-
-impl Composed {
-    /// It blocks.
-    pub fn open_store(&mut self, read_only: bool) -> Result<Arc<dyn Store>> {
-        let (given, Setup { config, resolution, .. }) = (self.store.take(), &self.setup);
-        let storage = &config.0.storage;
-        match (given, &resolution.state_path) {
-            (Some(store), _) => Ok(store),
-            (None, Some(path)) => {
-                let opened = adapters::file_store(path, storage.sharing, read_only);
-                #[cfg(feature = "worker")]
-                let opened = opened.or_else(|error| crate::worker::served_store(&self.setup, &error).ok_or(error));
-                opened
-            }
-            (None, None) if storage.adapter != StorageAdapter::Postgres => Ok(Arc::new(MemoryStore::new())),
-            #[cfg(feature = "postgres")]
-            _ => adapters::postgres::open(
-                &storage.postgres.clone().unwrap_or_default(),
-                self.database_url.as_deref().map(|url| &**url),
-                &self.setup.connector,
-                read_only,
-            ),
-            #[cfg(not(feature = "postgres"))]
-            _ => Err(config::not_built("PostgreSQL store", "postgres")),
-        }
-    }
-}
-
-pub(crate) async fn open(open: Open) -> Result<Colossus> {
-    let (read_only, budget) = (open.read_only, open.budget);
-    #[cfg(feature = "worker")]
-    let (reach, approver) = (open.reach.clone(), open.approver.clone());
-    let mut composed = blocking(|| compose(open)).await?;
-    #[cfg(feature = "worker")]
-    if let Some(remote) = reach.worker_of(&composed.setup, &composed.caller, approver).await? {
-        return connected(composed, remote).await;
-    }
-    let (Composed { setup, gateway, caller, .. }, store, protection) = blocking(move || {
-        let store = composed.open_store(read_only)?;
-        #[cfg(feature = "keys")]
-        let protection = adapters::keys::protection(composed.keys.take(), &composed.setup, &*store)?;
-        #[cfg(all(feature = "keys", feature = "memory"))]
-        protection.iter().for_each(|keys| drop(composed.setup.library.keys.set(keys.unanchored())));
-        #[cfg(feature = "keys")]
-        let protection = protection.map(|keys| Box::new(keys) as _);
-        #[cfg(not(feature = "keys"))]
-        let protection = match composed.setup.config.0.storage.keys.kind {
-            StorageKeys::None => None,
-            _ => return Err(config::not_built("storage keys", "keys")),
-        };
-        Ok((composed, store, protection))
-    })
-    .await?;
-    let document = &setup.config.0;
-    let journal =
-        Journal::open(store, protection, document.storage.startup_verification == StartupVerification::Full).await?;
-    #[cfg(feature = "memory")]
-    let recall = Some(setup.library.clone() as _);
-    #[cfg(not(feature = "memory"))]
-    let recall = None;
-    let runtime = Runtime::new(journal, Arc::new(gateway), document.limits(budget), adapters::file_hash, recall);
-    let caller = if read_only { caller.scopes([crate::Scope::RunsRead, crate::Scope::AuditRead]) } else { caller };
-    if !read_only && runtime.journal.damage().is_none() {
-        runtime.recover().await?;
-    }
-    Ok(Colossus::new(Agent::new(Arc::new(runtime), caller), setup))
-}
-
-/// A handle whose runs, sessions and approvals are a worker's. It has no journal, and refuses all else that needs one.
-#[cfg(feature = "worker")]
-pub(crate) async fn connected(
-    Composed { setup, gateway, caller, .. }: Composed,
-    remote: crate::worker::Remote,
-) -> Result<Colossus> {
-    let journal = Journal::open(Arc::new(MemoryStore::new()), None, false).await?;
-    let runtime = Runtime::new(journal, Arc::new(gateway), setup.config.0.limits(None), adapters::file_hash, None);
-    Ok(Colossus { remote: Some(remote), ..Colossus::new(Agent::new(Arc::new(runtime), caller.remote()), setup) })
 }
 
 /// Does all but open the store. It blocks, and creates nothing but a note of a repository's document.
@@ -341,66 +255,10 @@ pub(crate) fn compose(mut open: Open) -> Result<Composed> {
     })
 }
 
-/// The host's tools, and the built-in ones: offered where their group is wanted, and else withheld.
-fn catalog(
-    own: &[Tool],
-    mut offers: Vec<Offer>,
-    (servers, integrations): (Vec<String>, Vec<String>),
-    wants: impl Fn(Group) -> bool,
-) -> Result<Catalog> {
-    let work = wants(Group::Work)
-        .then(|| format!("tasks, decisions, {}plans", if cfg!(feature = "memory") { "memory, " } else { "" }));
-    let sources: Vec<_> = work.into_iter().chain(servers.iter().cloned()).chain(integrations).collect();
-    offers.push(Offer::extension(
-        adapters::finder::tool(&sources, servers),
-        sources.is_empty().then_some("there are no more tools to find"),
-    ));
-
-    let mut catalog = Catalog::default();
-    own.iter().try_for_each(|tool| catalog.add(tool.adapter(), None))?;
-    for Offer { group, tool, lacks, deferred } in offers {
-        let withheld = group.map_or(Some("only host tools use it"), |group| {
-            (!wants(group)).then_some("the host did not add its group").or(lacks)
-        });
-        // A host may use the name of a built-in tool that it does not offer.
-        if withheld.is_none() || !own.iter().any(|own| own.name() == tool.name()) {
-            catalog.add(tool.adapter(), withheld.map(Into::into))?;
-            deferred.then(|| catalog.defer(tool.name()));
-        }
-    }
-    Ok(catalog)
-}
-
 pub(crate) fn canonical_workspace(given: &Path) -> Result<PathBuf> {
     let unusable = || {
         invalid(format!("the workspace {} cannot be opened", given.display())).with_remedy("name a folder that exists")
     };
     let workspace = given.canonicalize().map_err(|cause| unusable().with_source(cause))?;
     if workspace.is_dir() { Ok(workspace) } else { Err(unusable()) }
-}
-
-fn routes(
-    config: &Config,
-    own: BTreeMap<String, Model>,
-    has_document: bool,
-    connector: &Connector,
-) -> Result<BTreeMap<String, Route>> {
-    let mut routes = BTreeMap::new();
-    // So that they are redacted even if they are never used.
-    config.0.audit.exporter.credential_reference.iter().for_each(|reference| connector.credentials.notice(reference));
-    for profile in config.0.providers.profiles.values() {
-        profile.credential_references().for_each(|reference| connector.credentials.notice(reference));
-    }
-    for (role, model) in config.models().into_iter().chain(own) {
-        routes.insert(role, model.route(connector, &config.0.sandbox.network_destinations, false)?);
-    }
-    if has_document && !routes.contains_key(PRIMARY_ROLE) {
-        routes.insert(PRIMARY_ROLE.into(), Model::echo().route(connector, &[], false)?);
-    }
-    if let Some(primary) = routes.get(PRIMARY_ROLE).cloned() {
-        for role in FALLBACK_ROLES {
-            routes.entry(role.into()).or_insert_with(|| primary.clone());
-        }
-    }
-    Ok(routes)
 }
