@@ -114,6 +114,11 @@ impl Sessions {
         self.0.agent.messages(id).await
     }
 
+    /// The runs in one's history, newest first, also those from before it was forked.
+    pub async fn run_ids(&self, id: SessionId) -> Result<Vec<RunId>> {
+        self.0.agent.run_ids(id).await
+    }
+
     /// How full one's context is, for the primary model.
     pub async fn context(&self, id: SessionId) -> Result<ContextStatus> {
         self.0.agent.context_status(id).await

@@ -54,13 +54,15 @@ fn an_edit_is_approved_and_undone_and_the_session_is_resumed() {
     assert_has(terminal.wait("Allow filesystem.replace?"), "│ -teh end\n  │ +the end");
     assert_has(terminal.styled().replace("\x1b[49m", ""), "\x1b[38;5;2m+the end");
     assert_eq!(world.read("work/notes.txt"), "teh end\n");
-    terminal.write("y");
+    terminal.answer("y");
     terminal.settle("  Fixed it.");
     assert_eq!(world.read("work/notes.txt"), "the end\n");
 
+    terminal.enter("/fork");
+    terminal.settle("a fork of");
     terminal.enter("/undo");
-    assert_has(terminal.wait("Allow filesystem.write?"), "│ -the end");
-    terminal.press("Enter");
+    assert_has(terminal.wait("Allow this undo?"), "│ -the end");
+    terminal.answer("");
     terminal.settle("undid the changes to");
     assert_eq!(world.read("work/notes.txt"), "teh end\n");
     terminal.enter("/quit");
@@ -97,27 +99,22 @@ fn typing_during_a_run_steers_or_queues_and_escape_cancels() {
     (1..=9).for_each(|number| terminal.write(&format!("turn{number}\t")));
     assert_eq!(terminal.wait("8 turns are queued already").matches("queued: turn").count(), 8);
     terminal.press("Escape");
-    terminal.until(|text| {
-        text.contains("Cancelled.") && text.contains("  turn8\n  turn9") && !text.contains("queued: turn")
-    });
+    assert_has(terminal.wait("held: turn8"), "› turn9");
+    terminal.press("C-c");
+    terminal.press("Up");
+    assert!(!terminal.wait("› turn8").contains("held: turn8"));
     assert_eq!(world.cli(&["runs", "list"]).json(0)[0]["status"], "cancelled");
 }
 
 #[test]
 #[ignore = "needs tmux"]
-fn keys_meant_for_the_composer_answer_no_approval() {
-    let waits = Turn::call("shell_run", json!({"command": "until [ -e go ]; do sleep 0.05; done"}));
-    let more = json!({"access": {"profile": "development", "actions": {"allow": ["shell.run"]}}});
-    let (world, _server, terminal) = started([waits, edit(), Turn::say("Left alone.")], more);
+fn a_sentence_typed_at_an_approval_declines_it_and_steers() {
+    let (world, server, terminal) = started([edit(), Turn::say("Left alone.")], asking());
     terminal.enter("start");
-    terminal.write("yy");
-    terminal.wait("› yy");
-    world.write("work/go", "");
-    // Each look at the screen comes with another key, as it does when someone is in mid-sentence.
-    terminal.until(|text| (terminal.write("y"), text.contains("Allow filesystem.replace?")).1);
-    terminal.press("Enter");
-    terminal.press("Escape");
-    assert_has(terminal.wait("Cancelled."), "› yyy");
+    terminal.wait("Allow filesystem.replace?");
+    terminal.answer("yes, but not that file");
+    assert_has(terminal.settle("Left alone."), "└ denied");
+    assert_eq!(prompts(&server), ["start", "yes, but not that file"]);
     assert_eq!(world.read("work/notes.txt"), "teh end\n");
 }
 
@@ -194,7 +191,10 @@ fn the_composer_takes_pastes_lines_and_paths() {
     terminal.settle("One.");
     let long = "word\x07\n".repeat(1000) + "end";
     terminal.paste(&long);
-    terminal.wait("[paste 1: 1001 lines]");
+    ["BSpace", "x", "BSpace"].into_iter().for_each(|key| terminal.press(key));
+    terminal.paste(&long);
+    ["Left", "BSpace", "End"].into_iter().for_each(|key| terminal.press(key));
+    terminal.wait("› [paste 2: 1001 lines]");
     terminal.press("Enter");
     terminal.settle("Two.");
     assert_eq!(prompts(&server), ["see @src/main.rs and\na\nb", &long]);
@@ -213,12 +213,12 @@ fn slash_commands_reach_models_plans_goals_and_sessions() {
     let terminal = Terminal::start(&world, "colossus tui /model");
     terminal.wait("Which model?");
     terminal.press("Down");
-    terminal.press("Enter");
+    terminal.answer("");
     terminal.settle("big-2 · context");
 
     terminal.enter("/plan cross the gap");
     assert_has(terminal.wait("Carry out this plan?"), "2. Leap");
-    terminal.write("y");
+    terminal.answer("y");
     assert_has(terminal.settle("Leapt."), "% · $");
     assert_eq!(world.cli(&["runs", "list"]).json(0)[0]["model"], "big-2");
     terminal.enter("/goal make it green");
@@ -231,7 +231,7 @@ fn slash_commands_reach_models_plans_goals_and_sessions() {
     terminal.settle("context 0%");
     terminal.enter("/sessions");
     terminal.wait("just now, a fork");
-    terminal.press("Enter");
+    terminal.answer("");
     terminal.until(|text| text.matches("Leapt.").count() == 2);
     terminal.enter("/help");
     terminal.wait("/resume [ID]");
@@ -257,7 +257,7 @@ fn children_questions_and_automatic_reviews_are_shown() {
     world.configure(&server, asking());
     let terminal = Terminal::start(&world, "colossus --approval-mode risk-auto tui go");
     assert_has(terminal.wait("Your answer"), "│ Which colour?");
-    terminal.enter("blue");
+    terminal.answer("blue");
     let text = terminal.settle("agent completed count the files\n  └ There are seven.");
     assert_has(text, "Automatic approval review: shell.run was allowed as low risk: harmless");
 }
@@ -273,7 +273,7 @@ fn it_works_through_a_worker_and_outlives_it() {
     let terminal = Terminal::start(&world, "colossus tui fix");
     assert_has(terminal.wait("Allow filesystem.replace?"), "ask · worker");
     assert_eq!(world.cli(&["worker", "--status"]).json(0)["active"], 1);
-    terminal.write("y");
+    terminal.answer("y");
     terminal.settle("Fixed.");
     assert_eq!(world.read("work/notes.txt"), "the end\n");
     world.cli(&["worker", "--shutdown"]).json(0);
@@ -293,7 +293,7 @@ fn a_parked_run_is_answered_and_continued() {
     terminal.settle("/retry continues it");
     terminal.enter("/retry");
     terminal.wait("Allow filesystem.replace?");
-    terminal.write("y");
+    terminal.answer("y");
     terminal.settle("Fixed.");
     assert_eq!(world.read("work/notes.txt"), "the end\n");
 }
@@ -305,6 +305,8 @@ fn with_no_configuration_it_sets_a_provider_up() {
         (World::new(), Server::new([Turn::json(200, json!({"data": [{"id": "smol"}]})), Turn::say("Hi.")]));
     let terminal = Terminal::start(&world, "colossus tui");
     terminal.wait("Which provider?");
+    terminal.enter("99");
+    terminal.wait("The list has no 99");
     terminal.enter("llamacpp");
     terminal.wait("Its base URL [");
     terminal.enter(&format!("{}/v1", server.origin));

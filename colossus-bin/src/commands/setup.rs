@@ -7,6 +7,7 @@ use crate::output::{Exit, Output};
 use crate::terminal::{ask, can_ask, note};
 
 const MAX_CHOICES: usize = 40;
+const OTHER: &str = "other";
 
 #[derive(clap::Args, Default)]
 pub struct Arguments {
@@ -66,8 +67,14 @@ pub async fn execute(arguments: Arguments, global: &Global, output: Output) -> R
 /// For someone who opens the terminal interface with no configuration.
 pub async fn first(global: &Global) -> Result<()> {
     note("There is no configuration yet, so first choose who provides the model.");
-    let arguments = Arguments { access_profile: Some(AccessProfile::Development), ..Arguments::default() };
-    note(&format!("{}\nEdits and commands will need your approval.", set_up(arguments, global).await?));
+    loop {
+        let arguments = Arguments { access_profile: Some(AccessProfile::Development), ..Arguments::default() };
+        match set_up(arguments, global).await {
+            Ok(written) => break note(&format!("{written}\nEdits and commands will need your approval.")),
+            Err(error) if ask(&format!("error: {error}\nTry again? [y/N] ")).to_lowercase().starts_with('y') => {}
+            Err(error) => return Err(Error::new(error.kind(), "no provider was set up")),
+        }
+    }
     Ok(())
 }
 
@@ -88,8 +95,13 @@ async fn set_up(arguments: Arguments, global: &Global) -> Result<Written> {
     let Arguments { mut endpoint, model, context_window, name, access_profile, local } = arguments;
     let is_guided = !endpoint.is_named();
     if is_guided {
-        let ids: Vec<_> = Preset::all().iter().map(|preset| preset.id).collect();
-        endpoint.preset = Some(choose("provider", &ids, "give --preset or --base-url")?);
+        let ids: Vec<_> = Preset::all().iter().map(|preset| preset.id).chain(can_ask().then_some(OTHER)).collect();
+        endpoint.preset = Some(choose("provider", &ids, "give --preset or --base-url")?).filter(|id| id != OTHER);
+        if endpoint.preset.is_none() {
+            endpoint.base_url = Some(ask("Its Chat Completions base URL, such as https://example.com/v1: "));
+            endpoint.credential_env =
+                Some(ask("The variable that holds its API key, if any: ")).filter(|name| !name.is_empty());
+        }
     }
     let preset = Preset::all().iter().find(|preset| endpoint.preset.as_deref() == Some(preset.id));
     match preset.filter(|_| can_ask() && endpoint.base_url.is_none()).map(|preset| preset.base_url) {
@@ -127,7 +139,7 @@ async fn set_up(arguments: Arguments, global: &Global) -> Result<Written> {
         let saved = global.builder().config_file(&path).in_memory().read_only().await?.providers().models();
         for model in saved.iter().filter(|model| model.id == setup.profile()) {
             note(&format!(
-                "note: the model's window is not declared, so {} tokens are assumed; --context-window states it",
+                "note: the model's window is not declared, so {} tokens are assumed; `provider setup --context-window` states it",
                 model.context_window_tokens
             ));
         }
@@ -152,7 +164,11 @@ fn choose(what: &str, choices: &[&str], remedy: &str) -> Result<String> {
     let answer = can_ask().then(|| {
         let list: String = (1..).zip(shown).map(|(number, choice)| format!("{number:>3}  {choice}\n")).collect();
         let more = if shown.len() < choices.len() { "     and more, which `provider discover` lists\n" } else { "" };
-        ask(&format!("{list}{more}Which {what}? "))
+        let mut answer = ask(&format!("{list}{more}Which {what}? "));
+        while answer.parse().is_ok_and(|number: usize| !(1..=shown.len()).contains(&number)) {
+            answer = ask(&format!("The list has no {answer}. Which {what}? "));
+        }
+        answer
     });
     let answer = answer.filter(|answer| !answer.is_empty()).ok_or_else(|| {
         let offer = if shown.is_empty() { String::new() } else { format!(", such as {}", shown.join(", ")) };

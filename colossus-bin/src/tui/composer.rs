@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::{Style, Stylize};
+use ratatui::style::{Modifier, Style, Stylize};
 use ratatui::widgets::Widget;
 use ratatui_textarea::{DataCursor, TextArea, WrapMode};
 use unicode_width::UnicodeWidthStr;
@@ -14,7 +14,7 @@ use super::text::{Row, counted, joined};
 use crate::terminal::inert;
 
 pub const MAX_HISTORY: usize = 1000;
-const MAX_ROWS: u16 = 8;
+const MAX_ROWS: usize = 8;
 /// A longer text is shown as a label, and so is one that could not be shown exactly.
 const MAX_INLINE_BYTES: usize = 2000;
 
@@ -82,11 +82,33 @@ impl Composer {
 
     /// The word that ends at the cursor, and whether it is the first.
     pub fn word(&self) -> (&str, bool) {
+        let before = self.before_cursor();
+        let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
+        (word, self.area.cursor().0 == 0 && word.len() == before.len())
+    }
+
+    fn before_cursor(&self) -> &str {
         let DataCursor(row, column) = self.area.cursor();
         let line = &self.area.lines()[row];
-        let before = &line[..line.char_indices().nth(column).map_or(line.len(), |(at, _)| at)];
-        let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
-        (word, row == 0 && word.len() == before.len())
+        &line[..line.char_indices().nth(column).map_or(line.len(), |(at, _)| at)]
+    }
+
+    /// A label goes whole or not at all, because a part of one would be sent in place of its text.
+    fn edit(&mut self, key: KeyEvent) {
+        let (before, mut labels) = (self.area.lines().concat(), self.pastes.iter().map(|(label, _)| label));
+        match labels.clone().find(|label| key.code == KeyCode::Backspace && self.before_cursor().ends_with(*label)) {
+            Some(label) => (0..label.len()).for_each(|_| _ = self.area.delete_char()),
+            None => _ = self.area.input(key),
+        }
+        let after = self.area.lines().join("\n");
+        let is_cut = |label: &String| {
+            before.contains(label)
+                && !after.contains(label)
+                && after.len() + label.len() > before.len() + self.area.lines().len()
+        };
+        if labels.any(is_cut) {
+            self.area.undo();
+        }
     }
 
     pub fn replace_word(&mut self, text: &str) {
@@ -105,7 +127,7 @@ impl Composer {
             (KeyCode::Char('j'), KeyModifiers::CONTROL) => self.area.insert_newline(),
             (KeyCode::Char('u'), KeyModifiers::CONTROL) => _ = self.area.delete_line_by_head(),
             (KeyCode::Char(c), _) if inert(&c.to_string()) != c.to_string() => self.paste(&c.to_string()),
-            _ => _ = self.area.input(key),
+            _ => self.edit(key),
         }
         match key.code {
             KeyCode::Up | KeyCode::Down if self.area.screen_cursor().row == row => self.browse(key.code == KeyCode::Up),
@@ -128,14 +150,14 @@ impl Composer {
         }
     }
 
-    pub fn rows(&self, width: usize, placeholder: &'static str) -> Vec<Row> {
+    pub fn rows(&self, width: usize, height: usize, placeholder: &'static str) -> Vec<Row> {
         let mark = |row| if row == 0 { "› ".cyan().bold() } else { "  ".into() };
         if self.is_empty() {
             let hint: String = placeholder.chars().take(width.saturating_sub(3)).collect();
             return vec![Row::from(vec![mark(0), " ".reversed(), hint.dim()])];
         }
-        // One column more than the text wraps in, for a cursor at the end of a full row.
-        let mut buffer = Buffer::empty(Rect::new(0, 0, width.saturating_sub(2).max(2) as u16, MAX_ROWS));
+        let mut buffer =
+            Buffer::empty(Rect::new(0, 0, width.saturating_sub(2).max(2) as u16, height.clamp(1, MAX_ROWS) as u16));
         self.area.render(buffer.area, &mut buffer);
         let row = |(index, cells): (usize, &[ratatui::buffer::Cell])| {
             let mut covered = 0;
@@ -151,6 +173,10 @@ impl Composer {
         };
         let mut rows: Vec<_> = buffer.content.chunks(buffer.area.width.into()).enumerate().map(row).collect();
         rows.truncate(rows.iter().rposition(|row| row.spans.len() > 1).unwrap_or(0) + 1);
+        // The widget has no cell for a cursor that follows a full row.
+        if !buffer.content.iter().any(|cell| cell.modifier.contains(Modifier::REVERSED)) {
+            rows.push(Row::from(vec![mark(1), " ".reversed()]));
+        }
         rows
     }
 }

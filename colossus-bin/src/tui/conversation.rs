@@ -17,6 +17,7 @@ use crate::args::Global;
 
 pub enum Order {
     Turn(Turn),
+    /// The view keeps the message until a run says that it has taken it.
     Steer(String),
     Cancel,
 }
@@ -41,8 +42,18 @@ impl<'a> Conversation<'a> {
     pub async fn open(global: &'a Global, desk: Desk, orders: mpsc::UnboundedReceiver<Order>) -> Result<Self> {
         let runner = builder(global, &desk).prefer_worker().await?;
         let local = if runner.is_connected() { builder(global, &desk).await? } else { runner.clone() };
-        let (session, standing, attachments, undone) = Default::default();
-        Ok(Self { global, desk, runner, local, session, role: "primary".into(), standing, attachments, undone, orders })
+        Ok(Self {
+            global,
+            desk,
+            runner,
+            local,
+            session: None,
+            role: "primary".into(),
+            standing: Standing::default(),
+            attachments: Vec::new(),
+            undone: HashSet::new(),
+            orders,
+        })
     }
 
     /// Ends when there will be no more orders, with the session that it was in.
@@ -50,18 +61,13 @@ impl<'a> Conversation<'a> {
         let started = self.start(session).await;
         self.report(started).await;
         while let Some(order) = self.orders.recv().await {
-            match order {
-                Order::Turn(turn) => {
-                    // The worker may have gone meanwhile.
-                    let outcome = async {
-                        self.take_stock().await?;
-                        self.take(&turn).await
-                    }
-                    .await;
-                    self.report(outcome).await;
-                }
-                Order::Steer(text) => self.desk.send(Update::Unsent(text)),
-                Order::Cancel => {}
+            if let Order::Turn(turn) = order {
+                // The worker may have gone meanwhile.
+                let outcome = match self.take_stock().await {
+                    Ok(()) => self.take(&turn).await,
+                    failure => failure,
+                };
+                self.report(outcome).await;
             }
         }
         if let Err(error) = self.local.audit().drain().await {
@@ -84,7 +90,9 @@ impl<'a> Conversation<'a> {
             self.desk.tell(match error.kind() {
                 ErrorKind::Cancelled => "Cancelled.".dim(),
                 ErrorKind::Waiting => format!("{}. /retry asks for it.", error.message()).yellow(),
-                _ if error.is_retryable() && error.run_id().is_some() => format!("{error}. /retry tries again.").red(),
+                _ if error.is_retryable() && error.run_id().is_some() => {
+                    format!("{}. /retry tries again.", error.message()).red()
+                }
                 _ => error.to_string().red(),
             });
         }
@@ -137,15 +145,17 @@ impl<'a> Conversation<'a> {
             tokio::select! {
                 biased;
                 order = self.orders.recv(), if !is_cancelled => match order {
-                    Some(Order::Steer(text)) if run.steer(&text).is_err() => self.desk.send(Update::Unsent(text)),
-                    Some(Order::Steer(_)) => {}
+                    Some(Order::Steer(text)) => drop(run.steer(text)),
                     _ => {
                         run.cancel();
                         is_cancelled = true;
                     }
                 },
                 event = run.next() => match event {
-                    Some(RunEvent::Finished(ended)) => break ended,
+                    Some(RunEvent::Finished(ended)) => {
+                        self.show(RunEvent::Finished(ended.clone()));
+                        break ended;
+                    }
                     Some(event) => self.show(event),
                     None => return run.await,
                 },
@@ -165,7 +175,7 @@ impl<'a> Conversation<'a> {
         loop {
             tokio::select! {
                 biased;
-                () = cancellation(&mut self.orders, &self.desk), if !is_stopped => {
+                () = cancellation(&mut self.orders), if !is_stopped => {
                     work.stop();
                     is_stopped = true;
                 }
@@ -183,8 +193,12 @@ impl<'a> Conversation<'a> {
             goal => goal?,
         };
         let summary = goal.summary.map(|summary| format!(": {summary}")).unwrap_or_default();
-        let text =
-            format!("The goal is {} after {} of {} turns{summary}", goal.status, goal.iterations, goal.max_iterations);
+        let text = format!(
+            "The goal is {} after {} of {} turns{summary}",
+            goal.status.as_str().replace('_', " "),
+            goal.iterations,
+            goal.max_iterations
+        );
         self.desk.tell(if goal.status == GoalStatus::Complete { text.green() } else { text.yellow() });
         Ok(())
     }
@@ -200,10 +214,8 @@ impl<'a> Conversation<'a> {
 }
 
 /// Completes when the person cancels or leaves, during work that cannot be steered.
-pub async fn cancellation(orders: &mut mpsc::UnboundedReceiver<Order>, desk: &Desk) {
-    while let Some(Order::Steer(text)) = orders.recv().await {
-        desk.send(Update::Unsent(text));
-    }
+pub async fn cancellation(orders: &mut mpsc::UnboundedReceiver<Order>) {
+    while let Some(Order::Steer(_)) = orders.recv().await {}
 }
 
 pub fn cancelled() -> Error {

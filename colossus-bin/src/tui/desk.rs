@@ -1,6 +1,6 @@
 //! How the conversation, and the callbacks of its runs, reach the person at the screen.
 
-use colossus_sdk::{ActionClass, Answer, Approval, Message, RunEvent};
+use colossus_sdk::{ActionClass, Answer, Approval, Message, RunEvent, RunId};
 use ratatui::style::Stylize;
 use ratatui::text::Span;
 use tokio::sync::{mpsc, oneshot};
@@ -14,11 +14,10 @@ use super::transcript::remark;
 pub enum Update {
     Event(RunEvent),
     Recalled(Vec<Message>),
+    Markdown(String),
     Lines(Vec<Para>),
     Standing(Standing),
     History(Vec<String>),
-    /// A message to steer by, which came when there was no run to take it.
-    Unsent(String),
     /// The turn is over, and the next may follow if it went well.
     Done {
         went_well: bool,
@@ -28,7 +27,8 @@ pub enum Update {
 pub struct Question {
     /// They go to the transcript, where all of them can be read however many they are.
     pub lines: Vec<Para>,
-    pub call_id: Option<String>,
+    /// The run and the tool call that ask.
+    pub asker: Option<(RunId, String)>,
     pub title: String,
     pub form: Form,
 }
@@ -38,9 +38,9 @@ pub enum Form {
     Text(oneshot::Sender<String>),
 }
 
-impl Question {
+impl Form {
     pub fn is_withdrawn(&self) -> bool {
-        match &self.form {
+        match self {
             Form::Choice(_, reply) => reply.is_closed(),
             Form::Text(reply) => reply.is_closed(),
         }
@@ -74,11 +74,13 @@ impl Desk {
     }
 
     pub async fn approve(self, Approval { request, reason, preview, .. }: Approval) -> Answer {
-        let (name, is_diff) = (request.tool.unwrap_or(request.action), request.class == ActionClass::Mutation);
+        let is_undo = request.tool.is_none() && request.arguments.get("undo").is_some();
+        let name = if is_undo { "this undo".into() } else { request.tool.unwrap_or(request.action) };
+        let is_diff = request.class == ActionClass::Mutation;
         let detail = preview.unwrap_or_else(|| format!("{:#}", request.arguments));
         let detail =
             detail.lines().map(|line| Para::quoted(if is_diff { diff_line(line) } else { line.to_owned().into() }));
-        let head = Para::new("? ".yellow().bold(), [name.clone().bold(), format!(" needs approval: {reason}").into()]);
+        let head = Para::new("? ".yellow().bold(), [format!("Approve {name}").bold(), format!("  {reason}").dim()]);
         let answers = [
             (Choice::keyed('y', "Yes"), Answer::Approve),
             (Choice::keyed('s', "Yes, and this exact request for the rest of the session"), Answer::ApproveForSession),
@@ -87,7 +89,9 @@ impl Desk {
         let (choices, answers): (_, Vec<_>) = answers.into_iter().unzip();
         let (lines, form) =
             ([head].into_iter().chain(detail).collect(), |reply| Form::Choice(Menu::new(choices), reply));
-        self.put(lines, request.call_id, format!("Allow {name}?"), form).await.map_or(Answer::Deny, |at| answers[at])
+        self.put(lines, request.run_id.zip(request.call_id), format!("Allow {name}?"), form)
+            .await
+            .map_or(Answer::Deny, |at| answers[at])
     }
 
     pub async fn ask(self, question: String) -> Option<String> {
@@ -101,12 +105,17 @@ impl Desk {
     async fn put<T>(
         &self,
         lines: Vec<Para>,
-        call_id: Option<String>,
+        asker: Option<(RunId, String)>,
         title: String,
         form: impl FnOnce(oneshot::Sender<T>) -> Form,
     ) -> Option<T> {
         let (reply, answer) = oneshot::channel();
-        self.questions.send(Question { lines, call_id, title, form: form(reply) }).ok()?;
-        answer.await.ok()
+        self.questions.send(Question { lines, asker, title, form: form(reply) }).ok()?;
+        let answer = answer.await.ok();
+        if answer.is_none() {
+            // A cancellation or a message came in its place, and is best heard of first.
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+        answer
     }
 }

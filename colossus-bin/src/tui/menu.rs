@@ -2,6 +2,7 @@
 
 use crossterm::event::KeyCode;
 use ratatui::style::Stylize;
+use unicode_width::UnicodeWidthStr;
 
 use super::text::{Para, Row};
 
@@ -10,7 +11,7 @@ const MAX_ROWS: usize = 8;
 pub struct Choice {
     pub label: String,
     pub detail: String,
-    /// Chooses it at once.
+    /// Typed by itself, it selects this.
     pub key: Option<char>,
 }
 
@@ -50,16 +51,30 @@ impl Menu {
         true
     }
 
-    pub fn rows(&self, width: usize) -> Vec<Row> {
-        let shown = self.choices.iter().enumerate().skip((self.at + 1).saturating_sub(MAX_ROWS)).take(MAX_ROWS);
-        let row = |(index, Choice { label, detail, .. }): (usize, &Choice)| {
-            let (mark, label) = if index == self.at {
-                ("▸ ".cyan(), label.clone().cyan().bold())
-            } else {
-                ("  ".into(), label.clone().into())
-            };
-            Para::new(mark, [label, format!("  {detail}").dim()]).clipped(width)
+    /// The choice that a typed key or label stands for.
+    pub fn named(&self, text: &str) -> Option<usize> {
+        let text = text.trim().to_lowercase();
+        let is_named = |choice: &Choice| {
+            choice.key.is_some_and(|key| text == key.to_string()) || choice.label.to_lowercase() == text
         };
-        shown.map(row).collect()
+        self.choices.iter().position(is_named)
+    }
+
+    pub fn rows(&self, selected: Option<usize>, width: usize) -> Vec<Row> {
+        let first = (selected.unwrap_or(0) + 1).saturating_sub(MAX_ROWS);
+        let shown = || self.choices.iter().enumerate().skip(first).take(MAX_ROWS);
+        let widest = shown().map(|(_, choice)| choice.label.width()).max().unwrap_or(0).min(width / 2);
+        let row = |(index, Choice { label, detail, .. }): (usize, &Choice)| {
+            let detail = format!("{}  {detail}", " ".repeat(widest.saturating_sub(label.width()))).dim();
+            let (mark, label) = match selected == Some(index) {
+                true => ("▸ ".cyan(), label.clone().cyan().bold()),
+                false => ("  ".into(), label.clone().into()),
+            };
+            Para::new(mark, [label, detail]).clipped(width)
+        };
+        let count = self.choices.len();
+        let more = (count > MAX_ROWS)
+            .then(|| Para::new("  ".into(), [format!("{} of {count}", self.at + 1).dim()]).clipped(width));
+        shown().map(row).chain(more).collect()
     }
 }

@@ -8,6 +8,7 @@ mod desk;
 mod highlight;
 mod markdown;
 mod menu;
+mod queue;
 mod reply;
 mod screen;
 mod slash;
@@ -61,19 +62,21 @@ pub async fn execute(arguments: Arguments, global: &Global) -> Result<Exit> {
     if global.builder().effective().await.is_err_and(|error| error.kind() == ErrorKind::Unconfigured) {
         setup::first(global).await?;
     }
-    let ((desk, updates, questions), (orders, ordered)) = (Desk::new(), mpsc::unbounded_channel());
+    let (desk, updates, questions) = Desk::new();
+    let (orders, ordered) = mpsc::unbounded_channel();
     let mut conversation = Conversation::open(global, desk, ordered).await?;
     let session = arguments.session.in_workspace(&conversation.local).await?;
     if let Some(role) = arguments.role {
         conversation.choose_model(&role).await?;
     }
     greet(&conversation);
-    let mut view = View::new(global.workspace.clone(), orders);
-    first.map(|turn| view.accept(turn, false));
+    let view = View::new(global.workspace.clone(), orders, first);
     let (exit, session) = interact(view, conversation.serve(session), updates, questions)
         .await
         .map_err(|cause| Error::new(ErrorKind::Interrupted, "the terminal cannot be used").with_source(cause))?;
-    session.inspect(|id| note(&format!("\nTo continue: colossus tui --session {id}")));
+    if let Some(id) = session {
+        note(&format!("\nTo continue: colossus tui --session {id}"));
+    }
     Ok(exit)
 }
 
@@ -113,10 +116,13 @@ async fn interact(
     mut updates: mpsc::UnboundedReceiver<Update>,
     mut questions: mpsc::UnboundedReceiver<Question>,
 ) -> io::Result<(Exit, Option<SessionId>)> {
-    let (mut interrupts, screen, mut input) = (Interrupts::listen(), Screen::take()?, EventStream::new());
-    let (mut conversation, mut due, mut exit) = (pin!(conversation), Some(Instant::now()), Exit::Done);
-    let (mut height, mut drawn_at, mut failure);
-    ((view.transcript.width, height), drawn_at, failure) = (Screen::size(), Instant::now(), Ok(()));
+    let mut interrupts = Interrupts::listen();
+    let (screen, mut input) = (Screen::take()?, EventStream::new());
+    let mut conversation = pin!(conversation);
+    let (mut drawn_at, mut due) = (Instant::now(), Some(Instant::now()));
+    let (mut exit, mut failure) = (Exit::Done, Ok(()));
+    let mut height;
+    (view.transcript.width, height) = Screen::size();
     let session = loop {
         let can_ask = view.can_ask();
         // A terminal that has gone must not keep the run from being cancelled and recorded.

@@ -39,6 +39,11 @@ impl Reply {
         lines
     }
 
+    /// Something else has been printed since its last line.
+    pub fn interrupt(&mut self) {
+        self.needs_gap = true;
+    }
+
     /// Returns the rest, and is ready for another reply.
     pub fn finish(&mut self, width: usize) -> Vec<Para> {
         let mut ended = std::mem::take(self);

@@ -54,7 +54,7 @@ const KEYS: [(&str, &str); 7] = [
     ("Enter", "Send; during a run, steer it"),
     ("Tab", "Complete; during a run, queue the next turn"),
     ("Ctrl+J, Alt+Enter", "New line; so is \\ then Enter"),
-    ("Up, Down", "Earlier prompts"),
+    ("Up, Down", "A queued turn to edit, or earlier prompts"),
     ("@", "Name a file"),
     ("Esc", "Cancel the run"),
     ("Ctrl+C", "Cancel, clear or leave"),
@@ -75,7 +75,12 @@ impl Turn {
         }
         let unknown =
             || format!("There is no such command. /help lists them; a space before {word} makes it a prompt.");
-        let command = COMMANDS.iter().find(|command| command.name == word).ok_or_else(unknown)?;
+        let name = match word {
+            "/exit" => "/quit",
+            "/clear" => "/new",
+            name => name,
+        };
+        let command = COMMANDS.iter().find(|command| command.name == name).ok_or_else(unknown)?;
         let turn = Self { text, verb: command.verb };
         match (command.argument, turn.argument()) {
             ("", "") => Ok(turn),

@@ -1,6 +1,6 @@
 //! Turns what happens into rows. It keeps only what is still going on, so a frame's cost is the same at any length.
 
-use colossus_sdk::{JobInfo, JobStatus, Message, RunEvent};
+use colossus_sdk::{JobInfo, JobStatus, Message, RunEvent, RunId};
 use ratatui::style::Stylize;
 use ratatui::text::Span;
 
@@ -75,8 +75,7 @@ impl Transcript {
         match message {
             Message::User { content, .. } => self.prompt(&content),
             Message::Assistant { content, tool_calls, .. } => {
-                self.show(RunEvent::Text(content));
-                self.end_reply();
+                self.markdown(content);
                 self.cards = tool_calls.into_iter().map(Card::new).collect();
             }
             Message::Tool(result) => self.show(RunEvent::ToolResult(result)),
@@ -84,13 +83,18 @@ impl Transcript {
         }
     }
 
+    pub fn markdown(&mut self, text: String) {
+        self.show(RunEvent::Text(text));
+        self.end_reply();
+    }
+
     pub fn prompt(&mut self, text: &str) {
         self.say([Para::new("› ".cyan().bold(), [text.to_owned().bold()])]);
     }
 
-    /// Adds lines, after a gap and whatever reply is in progress.
+    /// Adds lines after a gap, and above what is unsettled of a reply.
     pub fn say(&mut self, lines: impl IntoIterator<Item = Para>) {
-        self.end_reply();
+        self.reply.interrupt();
         self.append([Para::blank()].into_iter().chain(lines));
     }
 
@@ -98,8 +102,17 @@ impl Transcript {
         self.finished.extend(lines.into_iter().flat_map(|line| line.rows(self.width)));
     }
 
-    pub fn mark_previewed(&mut self, call_id: Option<&str>) {
-        self.cards.iter_mut().filter(|card| Some(&*card.call_id) == call_id).for_each(|card| card.was_previewed = true);
+    /// Shows what a question is about, and says so if a child agent asks it.
+    pub fn ask(&mut self, lines: Vec<Para>, asker: Option<(RunId, String)>) {
+        let (run, call_id) = asker.unzip();
+        let job = self.children.iter().find(|job| job.run_id.is_some() && job.run_id == run);
+        let job = job.map(|job| child("○ ".dim(), job));
+        for card in self.cards.iter_mut().filter(|card| job.is_none() && Some(&card.call_id) == call_id.as_ref()) {
+            card.was_previewed = true;
+        }
+        if !lines.is_empty() {
+            self.say(job.into_iter().chain(lines));
+        }
     }
 
     pub fn end_work(&mut self) {
@@ -120,7 +133,7 @@ impl Transcript {
                 None => self.children.push(job),
             };
         }
-        known.map(|at| self.children.remove(at));
+        self.children.retain(|known| known.id != job.id);
         let mark = if job.status == JobStatus::Completed { "● ".green() } else { "✗ ".red() };
         let outcome = brief(job.error.as_ref().map_or(&job.output, |error| error.message()), 200);
         let lines = [child(mark, &job), Para::new("  └ ".dim(), [outcome.dim()])];

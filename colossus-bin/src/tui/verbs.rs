@@ -14,7 +14,7 @@ use crate::output::brief;
 
 /// Of a session that is taken up again.
 const RECALLED_MESSAGES: usize = 200;
-/// How many of the workspace's sessions or runs are looked through.
+/// How many of the workspace's sessions are offered.
 const RECENT: usize = 200;
 
 impl Conversation<'_> {
@@ -40,7 +40,9 @@ impl Conversation<'_> {
             (Verb::Goal, objective) => self.goal(objective).await,
             (Verb::Compact, _) => self.compact().await,
             (Verb::Attach, path) => {
-                let path = self.global.workspace.join(path.trim_start_matches('@').trim_matches('"'));
+                let path = path.trim_start_matches('@').trim_matches('"');
+                let in_home = path.strip_prefix("~/").zip(std::env::home_dir()).map(|(path, home)| home.join(path));
+                let path = in_home.unwrap_or_else(|| self.global.workspace.join(path));
                 self.attachments.push(crate::commands::run::attachment(&path)?);
                 self.note(format!("The next prompt has {}.", counted(self.attachments.len(), "attachment")))
             }
@@ -113,13 +115,18 @@ impl Conversation<'_> {
 
     /// Each time, it goes back one more turn that did anything.
     async fn undo(&mut self) -> Result<()> {
-        let (session, runs) = (self.current()?, self.local.runs());
-        for run in runs.list().limit(RECENT).await? {
-            if run.session_id != session || self.undone.contains(&run.id) {
+        for run in self.local.sessions().run_ids(self.current()?).await? {
+            if self.undone.contains(&run) {
                 continue;
             }
-            let undone = runs.undo(run.id).await?;
-            self.undone.insert(run.id);
+            let undone = match self.local.runs().undo(run).await {
+                Err(error) if error.kind() == ErrorKind::Conflict => {
+                    self.undone.insert(run);
+                    return Err(error.with_remedy("/undo again goes on to the turn before"));
+                }
+                undone => undone?,
+            };
+            self.undone.insert(run);
             if !undone.restored.is_empty() || !undone.not_undone.is_empty() {
                 return self.note(crate::commands::runs::describe_undone(&undone).trim_end().into());
             }
@@ -135,7 +142,7 @@ impl Conversation<'_> {
             let (id, approvals) = (approval.id, self.local.approvals());
             tokio::select! {
                 biased;
-                () = cancellation(&mut self.orders, &self.desk) => return Err(cancelled()),
+                () = cancellation(&mut self.orders) => return Err(cancelled()),
                 answer = self.desk.clone().approve(approval) => approvals.answer(id, answer).await?,
             };
         }
@@ -155,7 +162,7 @@ impl Conversation<'_> {
             let is_open = |plan: &PlanInfo| matches!(plan.status, PlanStatus::Draft | PlanStatus::Approved);
             let plan = plans.in_session(self.current()?).await?.into_iter().find(is_open);
             let plan = plan.ok_or_else(|| nothing("open plan", "/plan TASK drafts one"))?;
-            self.desk.send(Update::Event(RunEvent::Text(plan.text.clone())));
+            self.desk.send(Update::Markdown(plan.text.clone()));
             plan
         } else {
             let drafted = self.start_run(self.run(task).plan()).await?.plan_id;
@@ -190,7 +197,7 @@ impl Conversation<'_> {
         let (id, sessions) = (self.current()?, self.runner.sessions());
         let snapshot = tokio::select! {
             snapshot = sessions.compact(id) => snapshot?,
-            () = cancellation(&mut self.orders, &self.desk) => return Err(cancelled()),
+            () = cancellation(&mut self.orders) => return Err(cancelled()),
         };
         self.desk.send(Update::Event(RunEvent::Compacted(snapshot)));
         self.standing.context_tokens = self.local.sessions().context(id).await?.estimated_tokens;

@@ -1,6 +1,5 @@
 //! All that is on the screen, and what each key does to it.
 
-use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -13,15 +12,14 @@ use super::completion::Completion;
 use super::composer::Composer;
 use super::conversation::Order;
 use super::desk::{Form, Question, Update};
+use super::queue::Queue;
 use super::slash::{self, Turn, Verb};
 use super::status::Standing;
 use super::text::{Para, Row};
 use super::transcript::{Transcript, remark};
-use crate::output::brief;
 
-const MAX_QUEUED: usize = 8;
-/// Keys that follow each other this closely were meant for the composer, not for a question that has just appeared.
-const TYPING_PAUSE: Duration = Duration::from_secs(1);
+/// An Enter that comes sooner than this was not meant for a question that has just appeared.
+const READING_TIME: Duration = Duration::from_millis(400);
 pub const SPINNER_STEP: Duration = Duration::from_millis(120);
 const SPINNER: [&str; 8] = ["⠋ ", "⠙ ", "⠹ ", "⠼ ", "⠴ ", "⠦ ", "⠧ ", "⠏ "];
 
@@ -33,32 +31,40 @@ pub struct View {
     /// `None` once the person is leaving.
     orders: Option<mpsc::UnboundedSender<Order>>,
     busy_since: Option<Instant>,
-    queue: VecDeque<Turn>,
-    /// Messages that the run has been sent, and has not given its model yet.
-    steering: VecDeque<String>,
-    question: Option<Question>,
-    typed_at: Option<Instant>,
+    queue: Queue,
+    asking: Option<Asking>,
+}
+
+/// Letters always go to the composer, so that no sentence in progress can answer a question. Only Enter does.
+struct Asking {
+    title: String,
+    form: Form,
+    since: Instant,
+    /// An arrow key was the last, so Enter is for the menu and not for the draft.
+    is_pointing: bool,
 }
 
 impl View {
     /// It is busy until the conversation says that it has started.
-    pub fn new(workspace: PathBuf, orders: mpsc::UnboundedSender<Order>) -> Self {
-        Self {
+    pub fn new(workspace: PathBuf, orders: mpsc::UnboundedSender<Order>, first: Option<Turn>) -> Self {
+        let mut view = Self {
             transcript: Transcript::default(),
             completion: Completion::new(workspace),
             composer: Composer::new(),
             standing: Standing::default(),
             orders: Some(orders),
             busy_since: Some(Instant::now()),
-            queue: VecDeque::new(),
-            steering: VecDeque::new(),
-            question: None,
-            typed_at: None,
+            queue: Queue::default(),
+            asking: None,
+        };
+        if let Some(turn) = first {
+            let _ = view.queue.push(turn);
         }
+        view
     }
 
     pub fn is_animated(&self) -> bool {
-        self.busy_since.is_some() && self.question.is_none()
+        self.busy_since.is_some() && self.asking.is_none()
     }
 
     pub fn is_leaving(&self) -> bool {
@@ -66,50 +72,36 @@ impl View {
     }
 
     pub fn can_ask(&mut self) -> bool {
-        self.question.take_if(|question| question.is_withdrawn());
-        self.question.is_none()
+        self.asking.take_if(|asking| asking.form.is_withdrawn());
+        self.asking.is_none()
     }
 
-    pub fn ask(&mut self, mut question: Question) {
-        if !question.is_withdrawn() && !self.is_leaving() {
-            if !question.lines.is_empty() {
-                self.transcript.say(std::mem::take(&mut question.lines));
-            }
-            self.transcript.mark_previewed(question.call_id.as_deref());
-            self.question = Some(question);
+    pub fn ask(&mut self, Question { lines, asker, title, form }: Question) {
+        if !form.is_withdrawn() && !self.is_leaving() {
+            self.transcript.ask(lines, asker);
+            self.asking = Some(Asking { title, form, since: Instant::now(), is_pointing: false });
         }
     }
 
     pub fn update(&mut self, update: Update) {
-        if matches!(update, Update::Event(RunEvent::Steered(_)) | Update::Unsent(_)) {
-            self.steering.pop_front();
-        }
         match update {
-            Update::Event(event) => self.transcript.show(event),
+            Update::Event(event) => {
+                if matches!(event, RunEvent::Steered(_)) {
+                    self.queue.was_steered();
+                }
+                self.transcript.show(event);
+            }
             Update::Recalled(messages) => messages.into_iter().for_each(|message| self.transcript.recall(message)),
+            Update::Markdown(text) => self.transcript.markdown(text),
             Update::Lines(lines) => self.transcript.say(lines),
             Update::Standing(standing) => self.standing = standing,
             Update::History(prompts) => self.composer.remember(prompts),
-            Update::Unsent(text) if self.queue.len() >= MAX_QUEUED => self.give_back([text]),
-            Update::Unsent(text) => self.queue.push_back(Turn { text, verb: Verb::Prompt }),
             Update::Done { went_well } => {
                 self.busy_since = None;
                 self.transcript.end_work();
-                self.steering.clear();
-                if !went_well {
-                    let unsent = std::mem::take(&mut self.queue);
-                    self.give_back(unsent.into_iter().map(|turn| turn.text));
-                }
+                self.queue.end_turn(went_well);
+                self.advance();
             }
-        }
-        self.advance();
-    }
-
-    fn advance(&mut self) {
-        if let Some(turn) = self.queue.pop_front_if(|_| self.busy_since.is_none()) {
-            self.transcript.prompt(&turn.text);
-            self.busy_since = Some(Instant::now());
-            self.order(Order::Turn(turn));
         }
     }
 
@@ -119,65 +111,70 @@ impl View {
     }
 
     pub fn press(&mut self, key: KeyEvent) {
-        let is_typing = !self.composer.is_empty() && self.typed_at.is_some_and(|at| at.elapsed() < TYPING_PAUSE);
-        let (is_choosing, is_offering) = (
-            matches!(self.question, Some(Question { form: Form::Choice(..), .. })),
-            self.completion.menu.selected().is_some(),
-        );
+        if let Some(Asking { form: Form::Choice(menu, _), is_pointing, .. }) = &mut self.asking
+            && menu.step(key.code)
+        {
+            *is_pointing = true;
+            return;
+        }
+        let (is_offering, is_busy) = (self.completion.menu.selected().is_some(), self.busy_since.is_some());
         match (key.code, key.modifiers) {
-            (KeyCode::Esc, _) if is_offering && !is_choosing => self.completion.menu.choices.clear(),
-            (KeyCode::Esc, _) => self.cancel(),
-            (KeyCode::Char('c'), KeyModifiers::CONTROL) if self.busy_since.is_some() => self.cancel(),
+            (KeyCode::Esc, _) if is_offering => self.completion.menu.choices.clear(),
+            (KeyCode::Esc, _) | (KeyCode::Char('c'), KeyModifiers::CONTROL) if is_busy => self.cancel(),
+            (KeyCode::Esc, _) => self.queue = Queue::default(),
             (KeyCode::Char('c' | 'd'), KeyModifiers::CONTROL) if self.composer.is_empty() => self.leave(),
             (KeyCode::Char('c'), KeyModifiers::CONTROL) => _ = self.composer.take(),
-            _ if is_choosing && !is_typing => return self.choose(key),
-            (KeyCode::Enter | KeyCode::Tab, KeyModifiers::NONE) if is_choosing => {}
             (code, KeyModifiers::NONE) if is_offering && self.completion.menu.step(code) => {}
             (KeyCode::Enter | KeyCode::Tab, KeyModifiers::NONE) if is_offering => self.complete(key.code),
             (KeyCode::Enter, KeyModifiers::NONE) if self.composer.continue_line() => {}
+            (KeyCode::Enter, KeyModifiers::NONE) if self.asking.is_some() => self.answer(),
             (KeyCode::Enter, KeyModifiers::NONE) => self.submit(true),
-            (KeyCode::Tab, KeyModifiers::NONE) if self.busy_since.is_some() => self.submit(false),
+            (KeyCode::Tab, KeyModifiers::NONE) if is_busy => self.submit(false),
+            (KeyCode::Up, KeyModifiers::NONE) if self.composer.is_empty() => match self.queue.take_back() {
+                Some(turn) => self.composer.set(&turn.text),
+                None => self.composer.press(key),
+            },
             _ => self.composer.press(key),
         }
         self.edited();
     }
 
     pub fn leave(&mut self) {
-        self.queue.clear();
+        self.queue = Queue::default();
         self.cancel();
         self.orders = None;
     }
 
     pub fn live(&self, height: usize) -> Vec<Row> {
         let width = self.transcript.width;
-        let line = |lead, body| Para::new(lead, [body]).clipped(width);
         let (mut rows, rule) = (vec![Row::default()], Row::from("─".repeat(width).dim()));
-        rows.extend(
-            self.busy_since.filter(|_| self.is_animated()).map(|since| self.spinner(since.elapsed()).clipped(width)),
-        );
-        let waiting = self.steering.iter().map(|text| ("steering", text));
-        let waiting = waiting.chain(self.queue.iter().map(|turn| ("queued", &turn.text)));
-        rows.extend(waiting.map(|(how, text)| line("↳ ".dim(), format!("{how}: {}", brief(text, 200)).dim())));
-        rows.push(rule.clone());
-        rows.extend(self.question.iter().map(|question| line("  ".into(), question.title.clone().bold())));
-        match &self.question {
-            Some(Question { form: Form::Choice(menu, _), .. }) => {
-                rows.extend(menu.rows(width).into_iter().chain([rule]))
-            }
-            question => {
-                let hint = match self.busy_since {
-                    _ if question.is_some() => "",
-                    Some(_) => "Enter steers, Tab queues",
-                    None => "Ask anything. / for commands, @ for files",
-                };
-                rows.extend(self.composer.rows(width, hint).into_iter().chain([rule]));
-                rows.extend(self.completion.menu.rows(width));
+        let spinner = self.busy_since.filter(|_| self.is_animated()).map(|since| self.spinner(since.elapsed()));
+        rows.extend(spinner.map(|line| line.clipped(width)));
+        rows.extend(self.queue.rows(width));
+        if let Some(asking) = &self.asking {
+            rows.push(Para::new("  ".into(), [asking.title.clone().bold()]).clipped(width));
+            if let Form::Choice(menu, _) = &asking.form {
+                rows.extend(menu.rows(self.choice(), width));
             }
         }
+        rows.push(rule.clone());
+        rows.extend(self.composer.rows(width, height.saturating_sub(4), self.hint()));
+        rows.push(rule);
+        rows.extend(self.completion.menu.rows(Some(self.completion.menu.at), width));
         rows.push(self.standing.row(width));
         let mut above = self.transcript.live();
         above.drain(..above.len().saturating_sub(height.saturating_sub(rows.len() + 1)));
         above.into_iter().chain(rows).collect()
+    }
+
+    fn hint(&self) -> &'static str {
+        match &self.asking {
+            Some(Asking { form: Form::Choice(..), .. }) => "Enter confirms, Esc cancels. Or say what to do instead",
+            Some(_) => "",
+            None if self.busy_since.is_some() => "Enter steers, Tab queues",
+            None if self.queue.is_held => "Enter sends what is held, Up edits it, Esc drops it",
+            None => "Ask anything. / for commands, @ for files",
+        }
     }
 
     fn spinner(&self, elapsed: Duration) -> Para {
@@ -187,24 +184,40 @@ impl View {
     }
 
     fn edited(&mut self) {
-        self.typed_at = Some(Instant::now());
+        self.asking.iter_mut().for_each(|asking| asking.is_pointing = false);
         self.completion.follow(&self.composer);
     }
 
-    fn choose(&mut self, key: KeyEvent) {
-        let Some(Question { form: Form::Choice(menu, _), .. }) = &mut self.question else { return };
-        menu.step(key.code);
-        let chosen = match key.code {
-            _ if !(key.modifiers - KeyModifiers::SHIFT).is_empty() => None,
-            KeyCode::Enter => Some(menu.at),
-            KeyCode::Char(c) => menu.choices.iter().position(|choice| choice.key == Some(c.to_ascii_lowercase())),
+    /// What Enter would choose. With none, it declines the question and sends the draft.
+    fn choice(&self) -> Option<usize> {
+        match &self.asking {
+            Some(Asking { form: Form::Choice(menu, _), is_pointing, .. })
+                if *is_pointing || self.composer.is_empty() =>
+            {
+                Some(menu.at)
+            }
+            Some(Asking { form: Form::Choice(menu, _), .. }) => menu.named(&self.composer.text()),
             _ => None,
-        };
-        if let Some(at) = chosen
-            && let Some(Question { form: Form::Choice(menu, reply), .. }) = self.question.take()
-        {
-            self.transcript.append([Para::new("  └ ".dim(), [menu.choices[at].label.clone().dim()])]);
-            let _ = reply.send(at);
+        }
+    }
+
+    fn answer(&mut self) {
+        let choice = self.choice();
+        let Some(asking) = self.asking.take_if(|asking| asking.since.elapsed() >= READING_TIME) else { return };
+        match (asking.form, choice) {
+            (Form::Choice(menu, reply), Some(at)) => {
+                if menu.named(&self.composer.text()).is_some() {
+                    self.composer.set("");
+                }
+                self.transcript.append([Para::new("  └ ".dim(), [menu.choices[at].label.clone().dim()])]);
+                let _ = reply.send(at);
+            }
+            (Form::Choice(..), None) => self.submit(true),
+            (Form::Text(reply), _) => {
+                let answer = self.composer.take();
+                self.transcript.prompt(&answer);
+                let _ = reply.send(answer);
+            }
         }
     }
 
@@ -218,53 +231,59 @@ impl View {
     }
 
     fn submit(&mut self, steers: bool) {
-        if let Some(Question { form: Form::Text(reply), .. }) = self.question.take() {
-            let answer = self.composer.take();
-            self.transcript.prompt(&answer);
-            return drop(reply.send(answer));
-        }
         let text = self.composer.text().trim_end().to_owned();
-        if !text.is_empty() {
-            match Turn::parse(text).and_then(|turn| self.accept(turn, steers)) {
-                Ok(()) => _ = self.composer.take(),
-                Err(refusal) => self.transcript.say([remark(refusal.red())]),
-            }
+        if text.is_empty() {
+            self.queue.is_held = false;
+            return self.advance();
+        }
+        match Turn::parse(text).and_then(|turn| self.accept(turn, steers)) {
+            Ok(()) => _ = self.composer.take(),
+            Err(refusal) => self.transcript.say([remark(refusal.red())]),
         }
     }
 
-    pub fn accept(&mut self, turn: Turn, steers: bool) -> Result<(), String> {
+    fn accept(&mut self, turn: Turn, steers: bool) -> Result<(), String> {
         match turn.verb {
+            _ if self.busy_since.is_none() => self.begin(turn),
             Verb::Quit => self.leave(),
             Verb::Help => self.transcript.say(slash::help()),
-            Verb::Prompt if steers && self.busy_since.is_some() => {
-                self.steering.push_back(turn.text.clone());
+            Verb::Prompt if steers => {
+                self.queue.steer(turn.text.clone())?;
                 self.order(Order::Steer(turn.text));
             }
-            _ if self.queue.len() >= MAX_QUEUED => {
-                return Err(format!("{MAX_QUEUED} turns are queued already. Wait for one to start."));
-            }
-            _ => self.queue.push_back(turn),
+            _ => self.queue.push(turn)?,
         }
-        self.advance();
         Ok(())
     }
 
-    fn cancel(&mut self) {
-        if self.busy_since.is_some() {
-            self.order(Order::Cancel);
-            self.question = None;
+    fn advance(&mut self) {
+        while self.busy_since.is_none()
+            && let Some(turn) = self.queue.next()
+        {
+            self.begin(turn);
         }
     }
 
-    fn give_back(&mut self, texts: impl IntoIterator<Item = String>) {
-        let draft = Some(self.composer.text()).filter(|draft| !draft.is_empty());
-        let texts: Vec<_> = texts.into_iter().collect();
-        if !texts.is_empty() {
-            self.composer.set(&texts.into_iter().chain(draft).collect::<Vec<_>>().join("\n"));
+    fn begin(&mut self, turn: Turn) {
+        match turn.verb {
+            Verb::Quit => self.leave(),
+            Verb::Help => self.transcript.say(slash::help()),
+            _ => {
+                self.transcript.prompt(&turn.text);
+                self.busy_since = Some(Instant::now());
+                self.order(Order::Turn(turn));
+            }
         }
+    }
+
+    fn cancel(&mut self) {
+        self.order(Order::Cancel);
+        self.asking = None;
     }
 
     fn order(&self, order: Order) {
-        self.orders.as_ref().map(|orders| orders.send(order));
+        if let Some(orders) = &self.orders {
+            let _ = orders.send(order);
+        }
     }
 }

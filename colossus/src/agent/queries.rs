@@ -80,6 +80,21 @@ impl Agent {
         .await
     }
 
+    /// Newest first, with those of the history that it was forked from.
+    pub async fn run_ids(&self, id: SessionId) -> Result<Vec<RunId>> {
+        self.caller.require(Scope::RunsRead)?;
+        self.find(Kind::Session, id, |view, located, _| {
+            let mut ids = Vec::new();
+            for part in Lineage::of(view, &located.stream, view.position(&located.stream)?.version)?.0 {
+                part.each(view, 1, |record| {
+                    ids.extend(record.id::<RunId>(Kind::Run).filter(|_| matches!(record.event, Event::RunStarted(_))))
+                })?;
+            }
+            Ok(ids.into_iter().rev().collect())
+        })
+        .await
+    }
+
     pub async fn runs(&self, page: Page) -> Result<Vec<RunInfo>> {
         let (activity, hash) = (self.runtime.activity.clone(), self.runtime.file_hash);
         self.list(Kind::Run, page, move |view, located, first| read_run(view, &activity, hash, &located, first)).await

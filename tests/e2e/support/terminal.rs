@@ -58,6 +58,12 @@ impl Terminal {
         self.press("Enter");
     }
 
+    /// Takes the time that a person needs to read a question.
+    pub fn answer(&self, text: &str) {
+        std::thread::sleep(Duration::from_millis(450));
+        self.enter(text);
+    }
+
     pub fn paste(&self, text: &str) {
         self.tmux(&["set-buffer", "--", text]);
         self.tmux(&["paste-buffer", "-p"]);
