@@ -126,3 +126,13 @@ async fn agents_md_is_a_bounded_snapshot_for_each_run() {
     assert_has(colossus.run("go").await.unwrap_err(), "symbolic link");
     assert_eq!(colossus.audit().verify().await.unwrap().event_count, before);
 }
+
+#[test]
+fn the_published_schema_is_current_and_completions_are_a_script() {
+    let world = World::new();
+    let published: serde_json::Value = serde_json::from_str(include_str!("../../docs/config.schema.json")).unwrap();
+    assert_eq!(world.cli(&["config", "schema"]).json(0), published);
+    world.write("work/completions", world.cli(&["completions", "bash"]).stdout);
+    let line = "bash -c '. ./completions; COMP_WORDS=(colossus sess); COMP_CWORD=1; _colossus colossus sess colossus; echo $COMPREPLY'";
+    assert_eq!(world.bare(line), "sessions\n");
+}

@@ -181,7 +181,7 @@ pub(crate) fn built_in_tools(place: &Place<'_>, means: &Means, connector: &Conne
     offers
 }
 
-#[cfg(any(feature = "__tls", feature = "files"))]
+#[allow(dead_code, reason = "only some features use it")]
 pub(crate) fn to_json(value: &impl serde::Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(|cause| Error::new(ErrorKind::Tool, "a value is not JSON").with_source(cause))
 }

@@ -37,7 +37,7 @@ impl Composed {
                 read_only,
             ),
             #[cfg(not(feature = "postgres"))]
-            _ => Err(config::not_built("PostgreSQL store", "postgres")),
+            _ => Err(crate::config::not_built("PostgreSQL store", "postgres")),
         }
     }
 }
@@ -61,8 +61,8 @@ pub(crate) async fn open(open: Open) -> Result<Colossus> {
         let protection = protection.map(|keys| Box::new(keys) as _);
         #[cfg(not(feature = "keys"))]
         let protection = match composed.setup.config.0.storage.keys.kind {
-            StorageKeys::None => None,
-            _ => return Err(config::not_built("storage keys", "keys")),
+            crate::StorageKeys::None => None,
+            _ => return Err(crate::config::not_built("storage keys", "keys")),
         };
         Ok((composed, store, protection))
     })

@@ -4,7 +4,7 @@ mod index;
 mod words;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use colossus_core::agent::{Agent, Recall};
 use colossus_core::journal::Journal;
@@ -23,7 +23,7 @@ pub(crate) struct Library {
     global: Option<Global>,
     /// The workspace's keys, for the global journal.
     #[cfg(feature = "keys")]
-    pub keys: OnceLock<super::keys::Keyed>,
+    pub keys: std::sync::OnceLock<super::keys::Keyed>,
 }
 
 struct Global {
@@ -43,7 +43,7 @@ impl Library {
             local: index(state),
             global,
             #[cfg(feature = "keys")]
-            keys: OnceLock::new(),
+            keys: Default::default(),
         }
     }
 
