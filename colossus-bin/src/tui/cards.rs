@@ -115,7 +115,7 @@ impl Card {
 }
 
 fn printed(output: &CommandOutput) -> Vec<Span<'static>> {
-    let lines = || output.stdout.lines().chain(output.stderr.lines());
+    let lines = || output.stdout.lines().chain(output.stderr.lines()).filter(|line| !line.trim().is_empty());
     let earlier = lines().count().saturating_sub(OUTPUT_LINES);
     let skipped = (earlier > 0).then(|| format!("… {} before", counted(earlier, "line")));
     skipped.into_iter().chain(lines().skip(earlier).map(short)).map(Stylize::dim).collect()

@@ -21,7 +21,7 @@ impl Choice {
     }
 
     pub fn keyed(key: char, label: &str) -> Self {
-        Self { key: Some(key), ..Self::new(label, format!("({key})")) }
+        Self { key: Some(key), ..Self::new(label, "") }
     }
 }
 
@@ -64,13 +64,13 @@ impl Menu {
         let first = (selected.unwrap_or(0) + 1).saturating_sub(MAX_ROWS);
         let shown = || self.choices.iter().enumerate().skip(first).take(MAX_ROWS);
         let widest = shown().map(|(_, choice)| choice.label.width()).max().unwrap_or(0).min(width / 2);
-        let row = |(index, Choice { label, detail, .. }): (usize, &Choice)| {
+        let row = |(index, Choice { label, detail, key }): (usize, &Choice)| {
             let detail = format!("{}  {detail}", " ".repeat(widest.saturating_sub(label.width()))).dim();
             let (mark, label) = match selected == Some(index) {
                 true => ("▸ ".cyan(), label.clone().cyan().bold()),
                 false => ("  ".into(), label.clone().into()),
             };
-            Para::new(mark, [label, detail]).clipped(width)
+            Para::new(mark, key.map(|key| format!("{key}  ").dim()).into_iter().chain([label, detail])).clipped(width)
         };
         let count = self.choices.len();
         let more = (count > MAX_ROWS)

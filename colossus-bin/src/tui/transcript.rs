@@ -27,10 +27,12 @@ impl Transcript {
         std::mem::take(&mut self.finished)
     }
 
-    pub fn live(&self) -> Vec<Row> {
+    /// While a question is open, the call that it has just shown needs no card.
+    pub fn live(&self, is_asking: bool) -> Vec<Row> {
         let mut rows = wrapped(&self.reply.live(self.width), self.width);
-        rows.extend((!self.cards.is_empty() || !self.children.is_empty()).then(Row::default));
-        rows.extend(self.cards.iter().flat_map(|card| card.live(self.width)));
+        let cards: Vec<_> = self.cards.iter().filter(|card| !(is_asking && card.was_previewed)).collect();
+        rows.extend((!cards.is_empty() || !self.children.is_empty()).then(Row::default));
+        rows.extend(cards.iter().flat_map(|card| card.live(self.width)));
         rows.extend(self.children.iter().take(MAX_CHILDREN).map(|job| child("○ ".dim(), job).clipped(self.width)));
         let more = self.children.len().saturating_sub(MAX_CHILDREN);
         rows.extend((more > 0).then(|| Para::new("  ".into(), [format!("and {more} more").dim()]).clipped(self.width)));

@@ -162,7 +162,7 @@ impl View {
         rows.push(rule);
         rows.extend(self.completion.menu.rows(Some(self.completion.menu.at), width));
         rows.push(self.standing.row(width));
-        let mut above = self.transcript.live();
+        let mut above = self.transcript.live(self.asking.is_some());
         above.drain(..above.len().saturating_sub(height.saturating_sub(rows.len() + 1)));
         above.into_iter().chain(rows).collect()
     }
