@@ -100,6 +100,23 @@ mod tests {
         command().get_subcommands().for_each(|inner| assert!(inner.get_after_help().is_some(), "{}", inner.get_name()));
     }
 
+    #[test]
+    fn a_flag_that_would_do_nothing_is_refused() {
+        for line in [
+            "run --goal text",
+            "run --goal --plan",
+            "run --idempotency-key k --stream text",
+            "worker --scope runs:read",
+            "worker --once --tool echo",
+            "worker --public-api-dir /api --revoke-credential id --replace-credential",
+        ] {
+            let fault =
+                command().try_get_matches_from(["colossus"].into_iter().chain(line.split(' '))).expect_err(line);
+            use clap::error::ErrorKind::{ArgumentConflict, MissingRequiredArgument};
+            assert!(matches!(fault.kind(), ArgumentConflict | MissingRequiredArgument), "{line}: {fault}");
+        }
+    }
+
     fn describe(command: &Command, path: &str, page: &mut String) {
         let is_top = !path.contains(' ');
         let arguments: Vec<_> = command

@@ -7,7 +7,7 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use crate::args::Format;
-use crate::terminal::{inert, note};
+use crate::terminal::{inert, note, reorders};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Exit {
@@ -89,7 +89,7 @@ pub fn json(encoded: serde_json::Result<String>) -> String {
     let text = encoded.unwrap_or_else(|cause| {
         serde_json::json!({"error": {"kind": "invalid_input", "message": cause.to_string()}}).to_string()
     });
-    let obeyed = |c: char| ('\u{7f}'..='\u{9f}').contains(&c);
+    let obeyed = |c: char| ('\u{7f}'..='\u{9f}').contains(&c) || reorders(c);
     if !text.contains(obeyed) {
         return text;
     }

@@ -8,12 +8,16 @@ pub fn inert(text: &str) -> String {
     for c in text.replace("\r\n", "\n").chars() {
         match c {
             '\n' | '\t' => shown.push(c),
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => shown.extend(c.escape_unicode()),
+            _ if reorders(c) => shown.extend(c.escape_unicode()),
             _ if c.is_control() => shown.extend(c.escape_default()),
             _ => shown.push(c),
         }
     }
     shown
+}
+
+pub fn reorders(c: char) -> bool {
+    matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 pub fn note(line: &str) {

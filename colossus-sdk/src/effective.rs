@@ -219,7 +219,11 @@ impl Report {
         let chain =
             chain.map(|found| format!("format {FORMAT}, {} records, all matching their hashes", found.event_count));
         let unknown = colossus.effects().list().await.map(|found| format!("{} with an unknown outcome", found.len()));
-        let instructions = crate::instructions::snapshot(&colossus.setup, None).await;
+        // The report may be passed on, so it names no file.
+        let instructions = crate::instructions::snapshot(&colossus.setup, None).await.map_err(|cause| {
+            crate::Error::new(cause.kind(), "an AGENTS.md was rejected")
+                .with_remedy("make it a regular UTF-8 file of at most 64 KiB; a run says which one it is")
+        });
         let sources = instructions.as_ref().map(|found| found.sources.clone()).unwrap_or_default();
         let checks = vec![
             Check::new("journal", chain),

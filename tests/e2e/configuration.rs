@@ -124,6 +124,8 @@ async fn agents_md_is_a_bounded_snapshot_for_each_run() {
     std::fs::remove_file(world.path("work/AGENTS.md")).unwrap();
     world.link("work/AGENTS.md", "../home/AGENTS.md");
     assert_has(colossus.run("go").await.unwrap_err(), "symbolic link");
+    let report = json!(colossus.check_state().await.unwrap()).to_string();
+    assert!(report.contains("AGENTS.md was rejected") && !report.contains("work/"), "{report}");
     assert_eq!(colossus.audit().verify().await.unwrap().event_count, before);
 }
 

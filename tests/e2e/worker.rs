@@ -169,6 +169,7 @@ async fn each_wrong_caller_is_refused_and_learns_nothing() {
         [ours.runs().get(queued[0]).await.unwrap().status, theirs.runs().get(queued[1]).await.unwrap().status],
         [RunStatus::Queued, RunStatus::Cancelled]
     );
+    assert_has(worker.revoke("unknown").await.unwrap_err(), "directory of its enrollment");
     let serving = serve(&worker).await;
     assert_has(worker.revoke(&one.enrolled.credential_id).await.unwrap_err(), "worker is running");
     let mode = |name| world.path(name).metadata().unwrap().permissions().mode() & 0o777;

@@ -15,6 +15,7 @@ use crate::terminal::note;
 /// More than the SDK takes, so that it is the one to refuse.
 const MAX_INPUT_BYTES: u64 = 16 << 20;
 
+// clap waives `requires` when what is required conflicts with another flag, so those conflicts are repeated.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// What to do; read from stdin if absent
@@ -34,7 +35,7 @@ pub struct Arguments {
     #[arg(long, conflicts_with_all = ["stream", "execute_plan"])]
     queued: bool,
     /// With --queued: the same prompt under the same key gives the same run
-    #[arg(long, value_name = "KEY", requires = "queued")]
+    #[arg(long, value_name = "KEY", requires = "queued", conflicts_with_all = ["stream", "execute_plan"])]
     idempotency_key: Option<String>,
     /// Only read, and leave the answer as a draft plan
     #[arg(long, conflicts_with = "execute_plan")]
@@ -43,7 +44,7 @@ pub struct Arguments {
     #[arg(long, value_name = "PLAN_ID", conflicts_with_all = ["prompt", "session", "resume"])]
     execute_plan: Option<PlanId>,
     /// Execute the plan as a goal
-    #[arg(long, requires = "execute_plan", conflicts_with = "attach")]
+    #[arg(long, requires = "execute_plan", conflicts_with_all = ["attach", "prompt", "session", "resume", "plan", "queued"])]
     goal: bool,
     #[command(flatten)]
     bounds: super::goals::Bounds,

@@ -15,6 +15,8 @@ const SCOPES: &[&str] = &["runs:execute", "runs:read", "runs:control", "prompts:
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("verb"))]
+#[command(group = clap::ArgGroup::new("grant").multiple(true).requires("enroll_application")
+    .conflicts_with_all(["once", "status", "shutdown", "revoke_credential"]))]
 pub struct Arguments {
     /// Do all that is queued or due, and exit
     #[arg(long, group = "verb", conflicts_with = "public_api_dir")]
@@ -35,22 +37,22 @@ pub struct Arguments {
     #[arg(long, value_name = "app:ID", group = "verb", requires_all = ["public_api_dir", "scope", "role", "credential_keyring_service", "credential_keyring_account"])]
     enroll_application: Option<String>,
     /// One of its scopes; may be repeated
-    #[arg(long, requires = "enroll_application", value_parser = one_of::<Scope>(SCOPES))]
+    #[arg(long, group = "grant", value_parser = one_of::<Scope>(SCOPES))]
     scope: Vec<Scope>,
     /// One of its model roles; may be repeated
-    #[arg(long, requires = "enroll_application")]
+    #[arg(long, group = "grant")]
     role: Vec<String>,
     /// One of its tools, of which it otherwise has none; may be repeated
-    #[arg(long, requires = "enroll_application", value_name = "EXACT_TOOL_NAME")]
+    #[arg(long, group = "grant", value_name = "EXACT_TOOL_NAME")]
     tool: Vec<String>,
     /// The keyring entry for the bearer, which is never printed
-    #[arg(long, requires = "enroll_application", value_name = "SERVICE")]
+    #[arg(long, group = "grant", value_name = "SERVICE")]
     credential_keyring_service: Option<String>,
     /// That entry's account
-    #[arg(long, requires = "enroll_application", value_name = "ACCOUNT")]
+    #[arg(long, group = "grant", value_name = "ACCOUNT")]
     credential_keyring_account: Option<String>,
     /// Replace the application's bearer in that entry, and revoke the old one
-    #[arg(long, requires = "enroll_application")]
+    #[arg(long, group = "grant")]
     replace_credential: bool,
     /// Revoke a credential, while no worker is running
     #[arg(long, value_name = "ID", group = "verb", requires = "public_api_dir")]

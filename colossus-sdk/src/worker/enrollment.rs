@@ -245,7 +245,11 @@ impl Worker {
     pub async fn revoke(&self, credential_id: &str) -> Result<()> {
         let (_lock, directory) = self.offline().await?;
         let (agent, id) = (&self.colossus.agent, credential_id.trim().to_owned());
-        agent.mark_credential(&id, &directory.identity.instance_id, CredentialState::Revoked).await?;
+        let marked = agent.mark_credential(&id, &directory.identity.instance_id, CredentialState::Revoked).await;
+        marked.map_err(|cause| match cause.kind() {
+            ErrorKind::NotFound => cause.with_remedy("give the id and the directory of its enrollment"),
+            _ => cause,
+        })?;
         let (application, all) = (
             agent.get::<Credential>(&id).await?.application,
             agent.all::<Credential>(None, Page { before: None, limit: usize::MAX }).await?,
