@@ -11,13 +11,14 @@ use crate::support::{Done, Server, Turn, World, assert_has, eventually};
 #[test]
 fn from_nothing_to_an_export_that_checks_out() {
     let world = World::new();
-    assert_eq!(world.cli(&["run", "hi"]).json(2)["error"]["kind"], "config");
+    assert_eq!(world.cli(&["run", "hi"]).json(2)["error"]["kind"], "unconfigured");
     world.cli(&["config", "init"]).json(0);
     assert_has(&world.cli(&["config", "init"]).json(2)["error"], "exists already");
     assert_eq!(world.cli(&["runs", "list"]).json(0), json!([]));
     assert!(!world.path("home/workspaces").exists());
 
-    let first = world.cli(&["run", "hi \u{1b}[2J"]);
+    let first = world.cli(&["run", "hi \u{1b}[2J\u{9b}\u{202e}"]);
+    assert_has(&first.stdout, "hi \\u001b[2J\\u009b\\u202e");
     assert_has(&first.stderr, "danger_full_access");
     let session = first.json(0)["session_id"].as_str().unwrap().to_owned();
     assert_eq!(world.cli(&["run", "--resume", "again"]).json(0)["session_id"], session);
