@@ -226,15 +226,39 @@ fn slash_commands_reach_models_plans_goals_and_sessions() {
     terminal.enter("/comp");
     terminal.settle("Compacted");
     terminal.enter("/fork");
-    terminal.settle("a fork of");
+    let cost = |text: String| text.rsplit_once("· $").map(|(_, rest)| rest[..4].to_owned()).unwrap();
+    let spent = cost(terminal.settle("a fork of"));
     terminal.enter("/new");
     terminal.settle("context 0%");
     terminal.enter("/sessions");
     terminal.wait("just now, a fork");
     terminal.answer("");
     terminal.until(|text| text.matches("Leapt.").count() == 2);
+    assert_eq!(cost(terminal.settle("· $")), spent);
     terminal.enter("/help");
     terminal.wait("/resume [ID]");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn folded_output_is_shown_on_request_and_an_attachment_is_completed() {
+    let turns = [Turn::call("shell_run", json!({"command": "seq 101 120"})), Turn::say("Counted."), Turn::say("Read.")];
+    let (_world, server, terminal) = started(turns, json!({}));
+    terminal.enter("count");
+    assert!(!terminal.settle("Counted.").contains("│ 101"));
+    terminal.enter("/output");
+    terminal.wait("▸ shell.run  seq 101 120");
+    terminal.answer("");
+    terminal.settle(&(101..=120).map(|number| format!("  │ {number}\n")).collect::<String>());
+
+    terminal.write("/att\t");
+    terminal.wait("▸ @notes.txt");
+    terminal.write("\t");
+    terminal.press("Enter");
+    terminal.settle("1 attachment");
+    terminal.enter("look");
+    terminal.settle("Read.");
+    assert_has(json!(server.messages().last()), "teh end");
 }
 
 #[test]

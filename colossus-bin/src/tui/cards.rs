@@ -6,6 +6,7 @@ use ratatui::text::Span;
 use serde::Deserialize;
 
 use super::highlight::diff_line;
+use super::menu::Choice;
 use super::text::{Para, Row, counted};
 use crate::output::brief;
 
@@ -79,7 +80,7 @@ impl Card {
     }
 
     pub fn finished(&self, result: &ToolResult, width: usize) -> Vec<Row> {
-        let command = serde_json::from_str::<CommandOutput>(&result.content).ok().filter(|_| self.name == "shell.run");
+        let command = self.command(result);
         let is_done = result.status == ToolStatus::Completed;
         let is_good = is_done && command.as_ref().is_none_or(|output| output.exit_code == Some(0));
         let (lines, summary): (Vec<_>, Span) = match (&command, &self.diff) {
@@ -107,6 +108,24 @@ impl Card {
             rows.extend(Para::new("  └ ".dim(), [summary]).rows(width));
         }
         rows
+    }
+
+    pub fn choice(&self) -> Choice {
+        Choice::new(&self.name, &self.subject)
+    }
+
+    /// With nothing folded or clipped.
+    pub fn whole(&self, result: &ToolResult) -> Vec<Para> {
+        let text = match self.command(result) {
+            Some(output) => [&output.stdout, &output.stderr, &ending(&output)].map(|part| part.trim_end()).join("\n"),
+            None => result.content.clone(),
+        };
+        let lines = text.trim_matches('\n').lines().map(|line| Para::quoted(line.to_owned().into()));
+        [self.head("● ".dim())].into_iter().chain(lines).collect()
+    }
+
+    fn command(&self, result: &ToolResult) -> Option<CommandOutput> {
+        serde_json::from_str(&result.content).ok().filter(|_| self.name == "shell.run")
     }
 
     fn head(&self, mark: Span<'static>) -> Para {

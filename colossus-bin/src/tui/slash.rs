@@ -14,6 +14,7 @@ pub enum Verb {
     Fork,
     Undo,
     Retry,
+    Output,
     Model,
     Plan,
     Goal,
@@ -29,7 +30,7 @@ pub struct Command {
     verb: Verb,
 }
 
-pub const COMMANDS: [Command; 13] = {
+pub const COMMANDS: [Command; 14] = {
     const fn command(name: &'static str, argument: &'static str, verb: Verb, help: &'static str) -> Command {
         Command { name, help, argument, verb }
     }
@@ -41,6 +42,7 @@ pub const COMMANDS: [Command; 13] = {
         command("/fork", "", Verb::Fork, "Go on in a branch of this session"),
         command("/undo", "", Verb::Undo, "Put back the files that the last editing turn changed"),
         command("/retry", "", Verb::Retry, "Continue a turn that failed or is waiting"),
+        command("/output", "", Verb::Output, "Show all that a tool call returned"),
         command("/model", "[NAME]", Verb::Model, "Choose the model"),
         command("/plan", "[TASK]", Verb::Plan, "Draft a plan without changing anything, or review the last"),
         command("/goal", "[OBJECTIVE]", Verb::Goal, "Work toward an objective over several turns, or go on with it"),

@@ -14,7 +14,7 @@ pub struct Standing {
     pub model: String,
     pub context_tokens: u64,
     pub budget_tokens: Option<u64>,
-    /// Of the runs in this session since it was last taken up.
+    /// Of the session's runs.
     pub cost_usd: Option<f64>,
     pub sandbox: String,
     /// Unless nothing needs an approval.

@@ -1,11 +1,12 @@
 //! What each slash command does.
 
 use colossus_sdk::{
-    Error, ErrorKind, GoalStatus, PlanInfo, PlanStatus, Result, RunBuilder, RunEvent, RunStatus, SessionId,
+    Error, ErrorKind, GoalStatus, Message, PlanInfo, PlanStatus, Result, RunBuilder, RunEvent, RunStatus, SessionId,
 };
 use ratatui::style::Stylize;
 
-use super::conversation::{Conversation, cancellation, cancelled};
+use super::cards::Card;
+use super::conversation::{Conversation, cancellation, cancelled, sum};
 use super::desk::Update;
 use super::menu::{Choice, Menu};
 use super::slash::{Turn, Verb};
@@ -14,7 +15,7 @@ use crate::output::brief;
 
 /// Of a session that is taken up again.
 const RECALLED_MESSAGES: usize = 200;
-/// How many of the workspace's sessions are offered.
+/// How many sessions, or tool calls, are offered.
 const RECENT: usize = 200;
 
 impl Conversation<'_> {
@@ -35,6 +36,7 @@ impl Conversation<'_> {
             }
             (Verb::Undo, _) => self.undo().await,
             (Verb::Retry, _) => self.retry().await,
+            (Verb::Output, _) => self.show_output().await,
             (Verb::Model, name) => self.choose_model(name).await,
             (Verb::Plan, task) => self.plan(task).await,
             (Verb::Goal, objective) => self.goal(objective).await,
@@ -55,6 +57,9 @@ impl Conversation<'_> {
         let (session, mut messages) = (sessions.get(id).await?, sessions.messages(id).await?);
         (self.session, self.standing.cost_usd) = (Some(id), None);
         self.standing.context_tokens = sessions.context(id).await?.estimated_tokens;
+        for run in sessions.run_ids(id).await? {
+            self.standing.cost_usd = sum(self.standing.cost_usd, self.local.runs().get(run).await?.usage.cost_usd);
+        }
         let earlier = messages.drain(..messages.len().saturating_sub(RECALLED_MESSAGES)).count();
         let skipped =
             if earlier > 0 { format!(", after {}", counted(earlier, "earlier message")) } else { String::new() };
@@ -110,6 +115,29 @@ impl Conversation<'_> {
                     names.join(", ")
                 )));
         };
+        Ok(())
+    }
+
+    async fn show_output(&mut self) -> Result<()> {
+        let (mut calls, mut ended) = (Vec::new(), Vec::new());
+        for message in self.local.sessions().messages(self.current()?).await? {
+            match message {
+                Message::Assistant { tool_calls, .. } => calls = tool_calls,
+                Message::Tool(result) => {
+                    let call = calls.iter().position(|call| call.id == result.call_id).map(|at| calls.remove(at));
+                    ended.extend(call.map(|call| (call, result)));
+                }
+                _ => {}
+            }
+        }
+        let latest: Vec<_> =
+            ended.into_iter().rev().take(RECENT).map(|(call, result)| (Card::new(call), result)).collect();
+        if latest.is_empty() {
+            return self.note("This session has called no tool.".into());
+        }
+        let menu = Menu::new(latest.iter().map(|(card, _)| card.choice()).collect());
+        let (card, result) = &latest[self.desk.choose("Show which call?", menu).await.ok_or_else(cancelled)?];
+        self.desk.send(Update::Lines(card.whole(result)));
         Ok(())
     }
 

@@ -225,7 +225,10 @@ impl View {
         let Some(word) = self.completion.menu.selected().map(|choice| choice.label.clone()) else { return };
         let is_folder = word.ends_with('/');
         self.composer.replace_word(&if is_folder { word.clone() } else { format!("{word} ") });
-        if key == KeyCode::Enter && word.starts_with('/') && !slash::needs_argument(&word) {
+        if word.starts_with('/') && slash::needs_argument(&word) {
+            // The only argument that is ever needed is a path.
+            self.composer.paste("@");
+        } else if key == KeyCode::Enter && word.starts_with('/') {
             self.submit(false);
         }
     }

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::keys::Head;
 use super::{FORMAT, Keys, random};
-use crate::contracts::{AuditRecord, Error, ErrorKind, Event, Result, Timestamp};
+use crate::contracts::{AuditRecord, Error, ErrorKind, Event, Result, Timestamp, is_event_type};
 use crate::ports::Signature;
 
 /// The records that one barrier added to one stream, stored as one value.
@@ -53,6 +53,7 @@ pub fn checkpoint_message(sequence: u64, record_hash: &str) -> String {
 impl Stored {
     /// Does all that needs no place in the chain, so that the commit has little left to do.
     pub fn draft(event: &Event, mut context: BTreeMap<String, String>, keys: Keys<'_>) -> Result<Self> {
+        debug_assert!(is_event_type(&event.event_type()), "{} is missing from EVENT_TYPES", event.event_type());
         context.extend(event.context().into_iter().map(|(key, value)| (key.into(), value)));
         let mut salted = Vec::with_capacity(256);
         salted.extend(random::<SALT_BYTES>()?);

@@ -4,12 +4,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Engine, Rule, TriggerInfo, invalid};
-use crate::contracts::{CAUSE_KEY, QUEUE, Result, Scope, TriggerId, WorkflowRunInfo};
+use crate::contracts::{CAUSE_KEY, EVENT_TYPES, QUEUE, Result, Scope, TriggerId, WorkflowRunInfo, is_event_type};
 use crate::journal::View;
 
 const PAGE: usize = 1000;
 /// How many subscriptions may follow one from another. With more, a few that overlap start thousands of runs.
 const MAX_CAUSES: usize = 2;
+/// The runtime's own bookkeeping.
+const UNWATCHED: [&str; 5] = ["subscription", "credential", "receipt", "signal", "audit"];
 
 /// Fires on the journal's events, of its caller and of those within it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,19 +38,18 @@ impl Rule for Subscription {
     const KIND: &'static str = "subscription";
 
     fn arm(&mut self, view: &View<'_>) -> Result<()> {
-        const GROUPS: &str = "session run message context effect approval job plan goal task decision memory research source workflow workflow_run step schedule webhook";
-        let is_word = |word: &str| {
-            word == "*" || (!word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_'))
+        let groups = || EVENT_TYPES.iter().filter(|(group, _)| !UNWATCHED.contains(group));
+        let (group, name) = self.event_type.split_once('.').unwrap_or((&self.event_type, ""));
+        let remedy = match groups().find(|(known, _)| *known == group) {
+            Some(_) if name == "*" || is_event_type(&self.event_type) => None,
+            Some((_, names)) => Some(format!("after `{group}.`, write * or one of: {names}")),
+            None => {
+                let groups: Vec<_> = groups().map(|(group, _)| *group).collect();
+                Some(format!("write GROUP.NAME or GROUP.*, with one of: {}", groups.join(" ")))
+            }
         };
-        if !self
-            .event_type
-            .split_once('.')
-            .is_some_and(|(group, verb)| GROUPS.split(' ').any(|known| known == group) && is_word(verb))
-        {
-            return Err(invalid(
-                format!("{:?} is no event type that can be subscribed to", self.event_type),
-                &format!("write GROUP.NAME or GROUP.*, with one of: {GROUPS}"),
-            ));
+        if let Some(remedy) = remedy {
+            return Err(invalid(format!("{:?} is no event type that can be subscribed to", self.event_type), &remedy));
         }
         view.event_count().map(|count| self.cursor = count)
     }
