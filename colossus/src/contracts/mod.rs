@@ -8,7 +8,7 @@ mod context;
 mod effect;
 mod error;
 mod event;
-mod event_types;
+pub(crate) mod event_types;
 mod evidence;
 mod fields;
 mod hash;
@@ -35,7 +35,6 @@ pub use error::{Error, ErrorKind, Result};
 pub use event::{
     Attempt, COST_KEY, Ending, Event, Fork, InstructionSource, Instructions, Intent, RunEnd, RunStart, TOKENS_KEY,
 };
-pub(crate) use event_types::{EVENT_TYPES, is_event_type};
 pub use evidence::{AnchorState, AnchorStatus, AuditRecord, ExportStatus, Verification};
 pub(crate) use fields::clip_fields;
 pub use hash::{canonical_json, sha256_hex};

@@ -6,7 +6,8 @@ use uuid::Uuid;
 
 use super::keys::Head;
 use super::{FORMAT, Keys, random};
-use crate::contracts::{AuditRecord, Error, ErrorKind, Event, Result, Timestamp, is_event_type};
+use crate::contracts::event_types::is_event_type;
+use crate::contracts::{AuditRecord, Error, ErrorKind, Event, Result, Timestamp};
 use crate::ports::Signature;
 
 /// The records that one barrier added to one stream, stored as one value.

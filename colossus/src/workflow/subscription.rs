@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Engine, Rule, TriggerInfo, invalid};
-use crate::contracts::{CAUSE_KEY, EVENT_TYPES, QUEUE, Result, Scope, TriggerId, WorkflowRunInfo, is_event_type};
+use crate::contracts::event_types::{EVENT_TYPES, is_event_type};
+use crate::contracts::{CAUSE_KEY, QUEUE, Result, Scope, TriggerId, WorkflowRunInfo};
 use crate::journal::View;
 
 const PAGE: usize = 1000;
