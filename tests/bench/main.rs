@@ -16,50 +16,45 @@ mod workflow;
 
 use std::time::{Duration, Instant};
 
+const NAMES: &str = "kills journal children memories workflows worker postgres mcp search session stream tui spawn";
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let names: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let wanted = |name: &str| names.is_empty() || names.iter().any(|own| own == name);
-    if wanted("kills") {
-        let (effects, unknown) = support::kills::run(1000);
-        println!("1,000 kills: {effects} commands ran, each once and with a record; {unknown} outcomes were unknown");
+    let given: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let names: Vec<_> = if given.is_empty() { NAMES.split(' ').map(String::from).collect() } else { given };
+    if let [name] = &names[..] {
+        return run(name).await;
     }
-    if wanted("journal") {
-        journal::run().await;
+    // A process for each, or the memory that one has kept would count toward the next one's peak.
+    for name in names {
+        assert!(std::process::Command::new(std::env::current_exe().unwrap()).arg(name).status().unwrap().success());
     }
-    if wanted("children") {
-        work::children().await;
-    }
-    if wanted("memories") {
-        work::memories().await;
-    }
-    if wanted("workflows") {
-        workflow::foreach().await;
-        workflow::idle().await;
-    }
-    if wanted("worker") {
-        worker::turns().await;
-    }
-    if wanted("postgres") {
-        worker::postgres().await;
-    }
-    if wanted("mcp") {
-        mcp::run().await;
-    }
-    if wanted("search") {
-        search::run().await;
-    }
-    if wanted("session") {
-        session::run().await;
-    }
-    if wanted("stream") {
-        stream::run().await;
-    }
-    if wanted("tui") {
-        tui::run().await;
-    }
-    if wanted("spawn") {
-        spawn::run().await;
+}
+
+async fn run(name: &str) {
+    match name {
+        "kills" => {
+            let (effects, unknown) = support::kills::run(1000);
+            println!(
+                "1,000 kills: {effects} commands ran, each once and with a record; {unknown} outcomes were unknown"
+            );
+        }
+        "journal" => journal::run().await,
+        "children" => work::children().await,
+        "memories" => work::memories().await,
+        "workflows" => {
+            workflow::foreach().await;
+            workflow::idle().await;
+        }
+        "worker" => worker::turns().await,
+        "postgres" => worker::postgres().await,
+        "mcp" => mcp::run().await,
+        "search" => search::run().await,
+        "session" => session::run().await,
+        "stream" => stream::run().await,
+        "tui" => tui::run().await,
+        "spawn" => spawn::run().await,
+        _ => panic!("{name} is not one of: {NAMES}"),
     }
 }
 
