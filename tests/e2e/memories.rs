@@ -9,6 +9,16 @@ async fn found(colossus: &Colossus, query: &str, session: Option<SessionId>) -> 
 }
 
 #[tokio::test]
+async fn a_new_record_is_returned_as_it_is_later_read() {
+    let world = World::new();
+    let memories = world.open().in_memory().await.unwrap().memories();
+    for number in 0..200 {
+        let created = memories.create(&format!("fact {number}")).await.unwrap();
+        assert_eq!(json!(memories.get(created.id).await.unwrap()), json!(created));
+    }
+}
+
+#[tokio::test]
 async fn memories_are_recalled_by_scope_and_only_appended() {
     let (world, model) = (World::new(), ScriptedModel::new().say("1").say("2"));
     let colossus = world.open_with(json!({"memory": {"retrievalLimit": 2}})).model(model.clone()).await.unwrap();

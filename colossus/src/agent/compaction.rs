@@ -34,7 +34,7 @@ impl Session {
             ..self.whole_history(frame, method)
         };
         let (info, event) = (snapshot.info(Timestamp::now()), Event::Compacted(Box::new(snapshot)));
-        self.apply(frame.record(&event), None, info.created_at, event);
+        self.apply(frame.record_at(&event, info.created_at), None, info.created_at, event);
         frame.emit(|| RunEvent::Compacted(info.clone()));
         Ok(info)
     }

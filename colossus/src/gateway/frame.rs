@@ -8,7 +8,7 @@ use tracing::Instrument;
 use super::{Consent, Effect, Gateway, Ledger, Operation, Redactor, spans};
 use crate::contracts::{
     Caller, EffectId, EffectRequest, Error, ErrorKind, Event, PolicyDecision, Result, RunEvent, RunId, SessionId,
-    canonical_json, sha256_hex,
+    Timestamp, canonical_json, sha256_hex,
 };
 use crate::domain::{ActionClass, Verdict, lock};
 use crate::journal::{Rider, StreamWriter};
@@ -46,9 +46,13 @@ pub struct Frame {
 impl Frame {
     /// Returns the event's version.
     pub(crate) fn record(&self, event: &Event) -> u64 {
+        self.record_at(event, Timestamp::now())
+    }
+
+    pub(crate) fn record_at(&self, event: &Event, at: Timestamp) -> u64 {
         let mut ledger = self.ledger();
         ledger.apply(event);
-        self.stream.record(event)
+        self.stream.record_at(event, at)
     }
 
     /// Returns once all that was recorded is durable.

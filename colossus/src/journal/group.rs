@@ -6,7 +6,7 @@ use super::keys::{self, Head, Lease};
 use super::listing::{Listing, Located};
 use super::segment::{Body, Segment, Stored};
 use super::{Keys, Rider, damaged};
-use crate::contracts::{COST_KEY, Error, ErrorKind, Event, Result, Spent, TOKENS_KEY};
+use crate::contracts::{COST_KEY, Error, ErrorKind, Event, Result, Spent, TOKENS_KEY, Timestamp};
 use crate::ports::{Snapshot, Write};
 
 const CHECKPOINTS: &str = "audit";
@@ -78,6 +78,7 @@ impl<'a> Group<'a> {
         let record = Stored::draft(
             &Event::Checkpoint,
             context.map(|(key, bytes)| (key.into(), hex::encode(bytes))).into(),
+            Timestamp::now(),
             self.keys,
         )?;
         let version = keys::read_version(self.stored, CHECKPOINTS)? + 1;

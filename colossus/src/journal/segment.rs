@@ -53,7 +53,7 @@ pub fn checkpoint_message(sequence: u64, record_hash: &str) -> String {
 
 impl Stored {
     /// Does all that needs no place in the chain, so that the commit has little left to do.
-    pub fn draft(event: &Event, mut context: BTreeMap<String, String>, keys: Keys<'_>) -> Result<Self> {
+    pub fn draft(event: &Event, mut context: BTreeMap<String, String>, at: Timestamp, keys: Keys<'_>) -> Result<Self> {
         debug_assert!(is_event_type(&event.event_type()), "{} is missing from EVENT_TYPES", event.event_type());
         context.extend(event.context().into_iter().map(|(key, value)| (key.into(), value)));
         let mut salted = Vec::with_capacity(256);
@@ -64,7 +64,7 @@ impl Stored {
             event_id: Uuid::now_v7(),
             event_type: event.event_type(),
             context,
-            millis: Timestamp::now().millis(),
+            millis: at.millis(),
             plaintext_hash: Sha256::digest(&salted).into(),
             record_hash: [0; 32],
             body: Body::Erased,

@@ -7,7 +7,7 @@ use super::group::Batch;
 use super::keys::Lease;
 use super::segment::{Segment, Stored};
 use super::{Journal, Rider};
-use crate::contracts::{CAUSE_KEY, Error, ErrorKind, Event, Result};
+use crate::contracts::{CAUSE_KEY, Error, ErrorKind, Event, Result, Timestamp};
 use crate::domain::lock;
 
 /// A stream as it was read. A writer that starts here fails if anyone has changed it since.
@@ -59,7 +59,12 @@ impl StreamWriter {
 
     /// Returns the event's version. A failure surfaces at the next barrier.
     pub fn record(&self, event: &Event) -> u64 {
-        let draft = Stored::draft(event, self.context.clone(), self.journal.shared.keys());
+        self.record_at(event, Timestamp::now())
+    }
+
+    /// For an event whose time is also shown before it is read back.
+    pub fn record_at(&self, event: &Event, at: Timestamp) -> u64 {
+        let draft = Stored::draft(event, self.context.clone(), at, self.journal.shared.keys());
         let mut state = lock(&self.state);
         match draft {
             Ok(draft) => state.gathered.push(draft),

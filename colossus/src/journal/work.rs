@@ -67,7 +67,8 @@ impl Journal {
         let (mut now, mut terms) =
             (to_value(&held.info)?, if held.version == 0 { to_value(&held.terms)? } else { Value::Null });
         [&mut now, &mut terms].into_iter().for_each(clean);
-        now[UPDATED] = Timestamp::now().to_string().into();
+        let at = Timestamp::now();
+        now[UPDATED] = at.to_string().into();
         if held.version == 0 {
             (now[CREATED], held.terms) = (now[UPDATED].clone(), from_value(&terms)?);
         }
@@ -89,17 +90,13 @@ impl Journal {
         let context = context.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
         let event = Event::Revised { event_type: format!("{}.{verb}", T::KIND), fields, terms };
         held.version += 1;
-        Ok(Rider(Segment::new(
-            held.stream(),
-            held.actor.clone(),
-            held.version,
-            vec![Stored::draft(&event, context, self.shared.keys())?],
-        )))
+        let record = Stored::draft(&event, context, at, self.shared.keys())?;
+        Ok(Rider(Segment::new(held.stream(), held.actor.clone(), held.version, vec![record])))
     }
 
     /// Removes the record's payloads, and takes it out of every list.
     pub fn erasure<T: Work>(&self, held: &Held<T>) -> Result<Rider> {
-        let erased = Stored::draft(&Event::SessionErased, Default::default(), self.shared.keys())?;
+        let erased = Stored::draft(&Event::SessionErased, Default::default(), Timestamp::now(), self.shared.keys())?;
         Ok(Rider(Segment::new(held.stream(), held.actor.clone(), held.version + 1, vec![erased])))
     }
 
