@@ -141,10 +141,9 @@ async fn a_subscription_fires_once_for_each_event_and_never_for_its_own_doing() 
     let tenant = colossus.for_caller(Caller::user("u")).workflows();
     tenant.subscriptions().create("w", "1", Subscription::to("memory.created"), None).await.unwrap();
     for (event, remedy) in [("subscription.*", "session run"), ("run.faild", "completed failed"), ("run", "`run.`")] {
-        assert_has(
-            workflows.subscriptions().create("w", "1", Subscription::to(event), None).await.unwrap_err(),
-            remedy,
-        );
+        let refusal = workflows.subscriptions().create("w", "1", Subscription::to(event), None).await.unwrap_err();
+        assert_has(&refusal, "no event type");
+        assert_has(&refusal, remedy);
     }
 
     let memory = colossus.memories().create("after").await.unwrap();

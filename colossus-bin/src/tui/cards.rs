@@ -125,7 +125,7 @@ impl Card {
     }
 
     fn command(&self, result: &ToolResult) -> Option<CommandOutput> {
-        serde_json::from_str(&result.content).ok().filter(|_| self.name == "shell.run")
+        (self.name == "shell.run").then(|| serde_json::from_str(&result.content).ok())?
     }
 
     fn head(&self, mark: Span<'static>) -> Para {

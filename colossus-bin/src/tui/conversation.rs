@@ -222,7 +222,7 @@ pub fn cancelled() -> Error {
     Error::new(ErrorKind::Cancelled, "cancelled")
 }
 
-pub fn sum(one: Option<f64>, other: Option<f64>) -> Option<f64> {
+fn sum(one: Option<f64>, other: Option<f64>) -> Option<f64> {
     one.into_iter().chain(other).reduce(|one, other| one + other)
 }
 

@@ -2,11 +2,12 @@
 
 use colossus_sdk::{
     Error, ErrorKind, GoalStatus, Message, PlanInfo, PlanStatus, Result, RunBuilder, RunEvent, RunStatus, SessionId,
+    Usage,
 };
 use ratatui::style::Stylize;
 
 use super::cards::Card;
-use super::conversation::{Conversation, cancellation, cancelled, sum};
+use super::conversation::{Conversation, cancellation, cancelled};
 use super::desk::Update;
 use super::menu::{Choice, Menu};
 use super::slash::{Turn, Verb};
@@ -57,9 +58,11 @@ impl Conversation<'_> {
         let (session, mut messages) = (sessions.get(id).await?, sessions.messages(id).await?);
         (self.session, self.standing.cost_usd) = (Some(id), None);
         self.standing.context_tokens = sessions.context(id).await?.estimated_tokens;
+        let mut usage = Usage::default();
         for run in sessions.run_ids(id).await? {
-            self.standing.cost_usd = sum(self.standing.cost_usd, self.local.runs().get(run).await?.usage.cost_usd);
+            usage += self.local.runs().get(run).await?.usage;
         }
+        self.standing.cost_usd = usage.cost_usd;
         let earlier = messages.drain(..messages.len().saturating_sub(RECALLED_MESSAGES)).count();
         let skipped =
             if earlier > 0 { format!(", after {}", counted(earlier, "earlier message")) } else { String::new() };
