@@ -5,7 +5,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     #[cfg(feature = "worker")]
     {
         let mut compiler = protox::Compiler::new(["proto"])?;
-        compiler.include_source_info(true).open_file("colossus/api/v1alpha1/colossus.proto")?;
+        compiler
+            .include_source_info(true)
+            .open_file("colossus/api/v1alpha1/colossus.proto")?;
         std::fs::write(
             std::path::Path::new(&std::env::var("OUT_DIR")?).join("descriptors.bin"),
             compiler.encode_file_descriptor_set(),
@@ -16,7 +18,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             .type_attribute(".", "#[derive(serde::Serialize, serde::Deserialize)]")
             .message_attribute(".", "#[serde(default)]")
             .enum_attribute(".", "#[serde(rename_all = \"snake_case\")]")
-            .field_attribute("EffectRequest.arguments", "#[serde(with = \"crate::worker::wire::json_text\")]")
+            .field_attribute(
+                "EffectRequest.arguments",
+                "#[serde(with = \"crate::grpc::convert::json_text\")]",
+            )
             .compile_fds(compiler.file_descriptor_set())?;
     }
     Ok(())

@@ -1,11 +1,9 @@
-//! The command's one definition, with examples. Help, completions and `docs/reference.md` all come from it.
+//! The examples in the command's help.
 
-use clap::{Command, CommandFactory};
+use clap::Command;
 
-use crate::args::Cli;
-
-/// Each goes into the help of every command that it names.
-const EXAMPLES: &[&str] = &[
+/// Command lines, each of which is shown in the help of every command that it names.
+pub const EXAMPLES: &[&str] = &[
     "tui",
     "tui --resume",
     "--approval-mode risk-auto tui \"Fix the failing test\"",
@@ -15,6 +13,7 @@ const EXAMPLES: &[&str] = &[
     "run --plan \"Add a --verbose flag\"",
     "echo hello",
     "config init --access-profile development --sandbox-profile workspace-development",
+    "config trust",
     "config effective",
     "provider setup",
     "provider setup --preset llamacpp --base-url http://127.0.0.1:8080/v1",
@@ -37,12 +36,17 @@ const EXAMPLES: &[&str] = &[
     "decisions create \"We support only PostgreSQL\"",
     "memories create \"Releases are cut on Tuesdays\"",
     "memories search release",
+    "knowledge add handbook.md refunds.md",
+    "knowledge search \"refund window\"",
     "research run \"How are errors reported?\" --depth quick --source repo",
     "workflow register release-notes.yaml",
     "workflow run release-notes 1.0.0 --inputs '{\"tag\": \"v1\"}'",
     "workflow input $ID true",
     "worker",
     "worker --status",
+    "worker --stdio",
+    "api schema",
+    "api call sessions.list '{\"limit\": 5}'",
     "tools list",
     "process run cargo -- test",
     "network get https://example.com",
@@ -50,6 +54,7 @@ const EXAMPLES: &[&str] = &[
     "mcp tools github",
     "mcp call files read_file '{\"path\": \"README.md\"}'",
     "plugins install ./my-plugin",
+    "skills list",
     "integrations import-openapi pets petstore.yaml",
     "sandbox doctor",
     "audit verify",
@@ -61,104 +66,45 @@ const EXAMPLES: &[&str] = &[
     "completions bash",
 ];
 
-const FIRST_STEPS: &[&str] = &["tui", "provider setup", "run \"Summarise this repository\"", "audit verify"];
+/// The examples in the help of `colossus` itself.
+pub const FIRST_STEPS: &[&str] = &[
+    "tui",
+    "provider setup",
+    "run \"Summarise this repository\"",
+    "audit verify",
+];
 
-pub fn command() -> Command {
-    with_examples(Cli::command(), &[]).after_help(listed(FIRST_STEPS.iter()))
+/// Adds examples to the help of the whole command, and of each command inside it.
+pub fn add_examples(command: Command) -> Command {
+    add_examples_at(command, &[]).after_help(format_examples(FIRST_STEPS))
 }
 
-fn with_examples(command: Command, path: &[&str]) -> Command {
-    let names_it = |example: &&&str| {
-        let words: Vec<_> = example.split(' ').collect();
-        words[if words[0].starts_with("--") { 2 } else { 0 }..].starts_with(path)
-    };
-    if !EXAMPLES.iter().any(|example| names_it(&example)) {
+/// Does that for the command at `path`, such as `["runs", "show"]`, and for those inside it.
+fn add_examples_at(command: Command, path: &[&str]) -> Command {
+    let mut examples = EXAMPLES.to_vec();
+    examples.retain(|example| names_command(example, path));
+    if examples.is_empty() {
         return command;
     }
-    command.after_help(listed(EXAMPLES.iter().filter(names_it))).mut_subcommands(|inner| {
-        let name = inner.get_name().to_owned();
-        with_examples(inner, &[path, &[&name]].concat())
-    })
+    command
+        .after_help(format_examples(&examples))
+        .mut_subcommands(|inner| {
+            let name = inner.get_name().to_owned();
+            add_examples_at(inner, &[path, &[&name]].concat())
+        })
 }
 
-fn listed<'a>(examples: impl Iterator<Item = &'a &'a str>) -> String {
-    examples.fold("Examples:".into(), |all, example| format!("{all}\n  colossus {example}"))
+fn names_command(example: &str, path: &[&str]) -> bool {
+    let words: Vec<_> = example.split(' ').collect();
+    // An example may start with one global option and its value.
+    let option_words = if example.starts_with("--") { 2 } else { 0 };
+    words[option_words..].starts_with(path)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_command_has_an_example_and_each_parses() {
-        for example in EXAMPLES.iter().chain(FIRST_STEPS) {
-            let line = format!("colossus {example}").replace("$ID", "018f0000-0000-7000-8000-000000000001");
-            command()
-                .try_get_matches_from(shlex::split(&line).unwrap())
-                .unwrap_or_else(|fault| panic!("{line}: {fault}"));
-        }
-        command().get_subcommands().for_each(|inner| assert!(inner.get_after_help().is_some(), "{}", inner.get_name()));
+fn format_examples(examples: &[&str]) -> String {
+    let mut text = "Examples:".to_owned();
+    for example in examples {
+        text += &format!("\n  colossus {example}");
     }
-
-    #[test]
-    fn a_flag_that_would_do_nothing_is_refused() {
-        for line in [
-            "run --goal text",
-            "run --goal --plan",
-            "run --idempotency-key k --stream text",
-            "worker --scope runs:read",
-            "worker --once --tool echo",
-            "worker --public-api-dir /api --revoke-credential id --replace-credential",
-        ] {
-            let fault =
-                command().try_get_matches_from(["colossus"].into_iter().chain(line.split(' '))).expect_err(line);
-            use clap::error::ErrorKind::{ArgumentConflict, MissingRequiredArgument};
-            assert!(matches!(fault.kind(), ArgumentConflict | MissingRequiredArgument), "{line}: {fault}");
-        }
-    }
-
-    fn describe(command: &Command, path: &str, page: &mut String) {
-        let is_top = !path.contains(' ');
-        let arguments: Vec<_> = command
-            .get_arguments()
-            .filter(|each| each.get_id() != "help" && (is_top || !each.is_global_set()))
-            .collect();
-        if path.matches(' ').count() == 1 {
-            *page += &format!("\n## {}\n\n", command.get_name());
-        }
-        if is_top || !command.has_subcommands() {
-            let needed = arguments.iter().filter(|each| each.is_positional() || each.is_required_set());
-            let usage: String = needed.map(|each| format!(" {each}")).collect();
-            *page += &format!("- `{path}{usage}`: {}\n", command.get_about().unwrap());
-            for argument in arguments {
-                let values: Vec<_> =
-                    argument.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
-                let (default, has_value) =
-                    (argument.get_default_values().first(), argument.get_action().takes_values());
-                let notes = [
-                    argument.get_help().map(ToString::to_string),
-                    (has_value && !values.is_empty()).then(|| format!("[{}]", values.join(", "))),
-                    default.filter(|_| has_value).map(|value| format!("[default: {}]", value.display())),
-                ];
-                let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(" ");
-                page.extend((!notes.is_empty()).then(|| format!("  - `{argument}`: {notes}\n")));
-            }
-        }
-        for inner in command.get_subcommands().filter(|inner| inner.get_name() != "help") {
-            describe(inner, &format!("{path} {}", inner.get_name()), page);
-        }
-    }
-
-    #[test]
-    fn the_reference_is_current() {
-        let (mut command, path) = (command(), concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference.md"));
-        command.build();
-        let mut page =
-            "# Command reference\n\n`REGENERATE=1 cargo test -p colossus-bin` writes this page from the command's help.\n\n".to_owned();
-        describe(&command, "colossus", &mut page);
-        if std::env::var_os("REGENERATE").is_some() {
-            std::fs::write(path, &page).unwrap();
-        }
-        assert!(std::fs::read_to_string(path).unwrap() == page, "run `REGENERATE=1 cargo test -p colossus-bin`");
-    }
+    text
 }

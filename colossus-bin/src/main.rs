@@ -1,10 +1,17 @@
-//! The `colossus` command: parse, call the SDK, render.
+//! The `colossus` command. It parses its arguments, calls the SDK and prints the result.
+//!
+//! [`cli`] defines the command line, and hands each command to its module in [`commands`] or to
+//! the [`tui`]. The other modules lie below those, and hold what they share.
 
 mod args;
+mod cli;
+#[cfg(test)]
+mod cli_tests;
 mod commands;
 mod help;
 mod interrupts;
 mod output;
+mod prompts;
 #[cfg(feature = "otlp")]
 mod telemetry;
 mod terminal;
@@ -13,45 +20,44 @@ mod workspace;
 
 use std::process::ExitCode;
 
-use args::Cli;
 use clap::FromArgMatches;
+use cli::Cli;
 use colossus_sdk::{Error, ErrorKind};
 use output::{Exit, Output};
 
 fn main() -> ExitCode {
     #[cfg(feature = "otlp")]
     let _telemetry = telemetry::Telemetry::start();
-    execute()
+    ExitCode::from(execute() as u8)
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn execute() -> ExitCode {
-    let exit = match help::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
-        Ok(cli) => {
-            let output = Output::new(cli.global.output);
-            commands::dispatch(cli.command, &cli.global, output).await.unwrap_or_else(|error| output.failure(&error))
-        }
-        Err(usage) if usage.use_stderr() && Output::new(args::format_in_raw_arguments()).is_json() => {
-            Output::new(args::Format::Json)
-                .failure(&Error::new(ErrorKind::InvalidInput, usage.to_string().trim_start_matches("error: ").trim()))
-        }
-        Err(usage) => usage.exit(),
+async fn execute() -> Exit {
+    let matches = cli::definition().try_get_matches();
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(cli) => cli,
+        Err(usage) => return report_usage(&usage),
     };
-    ExitCode::from(exit as u8)
+    let output = Output::new(cli.global.output);
+    match cli::dispatch(cli.command, &cli.global, output).await {
+        Ok(exit) => exit,
+        Err(error) => output.failure(&error),
+    }
 }
 
-impl From<&Error> for Exit {
-    fn from(error: &Error) -> Self {
-        match error.kind() {
-            ErrorKind::Config
-            | ErrorKind::Unconfigured
-            | ErrorKind::Credential
-            | ErrorKind::InvalidInput
-            | ErrorKind::WrongKey => Self::Usage,
-            ErrorKind::Waiting => Self::Waiting,
-            ErrorKind::OutcomeUnknown => Self::OutcomeUnknown,
-            ErrorKind::Cancelled => Self::Cancelled,
-            _ => Self::Failed,
-        }
+/// Prints what the parser has to say: the help, the version, or a mistake in the arguments.
+fn report_usage(usage: &clap::Error) -> Exit {
+    let is_mistake = usage.use_stderr();
+    if !is_mistake {
+        usage.exit();
     }
+    let text = usage.to_string();
+    let output = Output::new(args::format_in_raw_arguments());
+    if output.is_json() {
+        let message = text.trim_start_matches("error: ").trim();
+        return output.failure(&Error::new(ErrorKind::InvalidInput, message));
+    }
+    // The parser does not print it, because it quotes what was typed, which may hold controls.
+    terminal::note_inline(&text);
+    Exit::Usage
 }

@@ -1,14 +1,16 @@
-//! Stdout: one JSON value, or text for a person.
+//! Prints a command's result on stdout, as one JSON value or as text for a person.
 
 use std::io::{self, IsTerminal, Write};
+use std::time::SystemTime;
 
-use colossus_sdk::{Error, Result};
+use colossus_sdk::operations::replies::ErrorReply;
+use colossus_sdk::{Error, ErrorKind, Result, Timestamp};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use crate::args::Format;
-use crate::terminal::{inert, note, reorders};
+use crate::terminal::{escape_controls, note, reorders};
 
+/// The code that the command exits with.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Exit {
     Done = 0,
@@ -20,110 +22,189 @@ pub enum Exit {
 }
 
 impl Exit {
-    /// For a command that has driven several things.
-    pub fn or_worst(self, others: impl Iterator<Item = Self>) -> Self {
-        let order = [Self::Done, Self::Cancelled, Self::Waiting, Self::Failed, Self::Usage, Self::OutcomeUnknown];
-        others.chain([self]).max_by_key(|exit| order.iter().position(|known| known == exit)).unwrap_or(self)
+    /// Returns the most serious of this code and the others, for a command that did several things.
+    pub fn or_worst(self, others: impl IntoIterator<Item = Self>) -> Self {
+        let all = others.into_iter().chain([self]);
+        all.max_by_key(|exit| exit.severity()).unwrap_or(self)
+    }
+
+    /// Returns this code if the command's work succeeded, and otherwise `Failed`.
+    pub fn or_failed_unless(self, has_succeeded: bool) -> Self {
+        if has_succeeded { self } else { Self::Failed }
+    }
+
+    fn severity(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::Cancelled => 1,
+            Self::Waiting => 2,
+            Self::Failed => 3,
+            Self::Usage => 4,
+            Self::OutcomeUnknown => 5,
+        }
     }
 }
 
+impl From<&Error> for Exit {
+    fn from(error: &Error) -> Self {
+        match error.kind() {
+            ErrorKind::Config
+            | ErrorKind::Unconfigured
+            | ErrorKind::Credential
+            | ErrorKind::InvalidInput
+            | ErrorKind::WrongKey => Self::Usage,
+            ErrorKind::Waiting => Self::Waiting,
+            ErrorKind::OutcomeUnknown => Self::OutcomeUnknown,
+            ErrorKind::Cancelled => Self::Cancelled,
+            _ => Self::Failed,
+        }
+    }
+}
+
+/// The values of `--output`.
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Auto,
+    Human,
+    Json,
+}
+
+/// Prints results in the chosen format.
 #[derive(Clone, Copy)]
 pub struct Output {
-    json: bool,
+    is_json: bool,
 }
 
 impl Output {
     pub fn new(format: Format) -> Self {
-        Self { json: format == Format::Json || (format == Format::Auto && !io::stdout().is_terminal()) }
+        let is_json = match format {
+            Format::Auto => !io::stdout().is_terminal(),
+            Format::Human => false,
+            Format::Json => true,
+        };
+        Self { is_json }
     }
 
     pub fn is_json(self) -> bool {
-        self.json
+        self.is_json
     }
 
-    /// Prints a command's result in the chosen form.
-    pub fn show<T: Serialize>(self, value: &T, human: impl FnOnce(&T) -> String) -> Result<Exit> {
-        let text = if self.json {
+    /// Prints a result as JSON, or as the text that `describe` makes of it.
+    pub fn show<T: Serialize>(
+        self,
+        value: &T,
+        describe: impl FnOnce(&T) -> String,
+    ) -> Result<Exit> {
+        let text = if self.is_json {
             json(serde_json::to_string_pretty(value))
         } else {
-            inert(human(value).trim_end_matches('\n'))
+            escape_controls(describe(value).trim_end_matches('\n'))
         };
-        Ok(if text.is_empty() { Exit::Done } else { print(&(text + "\n")).err().unwrap_or(Exit::Done) })
+        if text.is_empty() {
+            return Ok(Exit::Done);
+        }
+        Ok(print_result(&(text + "\n")))
     }
 
-    /// Prints a listing, as a table for a person.
+    /// Prints a listing as JSON, or as a table with the cells that `row` makes of each item.
     pub fn table<'a, T: Serialize, R: Into<Vec<String>>>(
         self,
         items: &[T],
-        heads: impl IntoIterator<Item = &'a str>,
+        headings: impl IntoIterator<Item = &'a str>,
         row: impl Fn(&T) -> R,
     ) -> Result<Exit> {
-        self.show(&items, |items| if items.is_empty() { "none".into() } else { table(heads, items.iter().map(row)) })
+        self.show(&items, |items| {
+            if items.is_empty() {
+                "none".into()
+            } else {
+                table(headings, items.iter().map(row))
+            }
+        })
     }
 
+    /// Reports an error on stderr, and for JSON on stdout too. Returns the code to exit with.
     pub fn failure(self, error: &Error) -> Exit {
         note(&format!("error: {error}"));
-        if self.json {
-            let _ = self.show(&serde_json::json!({"error": ErrorJson::from(error)}), |_| String::new());
-        }
+        let reply = serde_json::json!({"error": ErrorReply::from(error)});
+        let _ = self.show(&reply, |_| String::new());
         error.into()
     }
 }
 
-/// The message includes the remedy, because scripts tend to show only that field.
-#[derive(Serialize)]
-pub struct ErrorJson {
-    kind: &'static str,
-    message: String,
-    retryable: bool,
-}
-
-impl From<&Error> for ErrorJson {
-    fn from(error: &Error) -> Self {
-        Self { kind: error.kind().as_str(), message: error.to_string(), retryable: error.is_retryable() }
-    }
-}
-
-/// JSON escapes the C0 controls. The others that a terminal obeys can occur only in strings, so are escaped here.
+/// Makes encoded JSON safe for a terminal, or writes the failure to encode it as a JSON error.
+///
+/// The encoder escapes only the C0 controls. The other characters that a terminal obeys can occur
+/// only inside strings, so escaping them here does not change the value.
 pub fn json(encoded: serde_json::Result<String>) -> String {
     let text = encoded.unwrap_or_else(|cause| {
-        serde_json::json!({"error": {"kind": "invalid_input", "message": cause.to_string()}}).to_string()
+        let error = serde_json::json!({"kind": "invalid_input", "message": cause.to_string()});
+        serde_json::json!({"error": error}).to_string()
     });
-    let obeyed = |c: char| ('\u{7f}'..='\u{9f}').contains(&c) || reorders(c);
-    if !text.contains(obeyed) {
-        return text;
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if ('\u{7f}'..='\u{9f}').contains(&character) || reorders(character) {
+            escaped += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
     }
-    text.chars().map(|c| if obeyed(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
+    escaped
 }
 
-/// Fails with the code to stop with. A reader that has gone away is no failure.
+/// Writes text to stdout as it is. If nothing more can be written, it fails with the code to exit
+/// with, which is `Done` if the reader has merely gone away.
 pub fn print(text: &str) -> Result<(), Exit> {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|cause| {
-        if cause.kind() == io::ErrorKind::BrokenPipe {
-            return Exit::Done;
+    let written = stdout.write_all(text.as_bytes());
+    match written.and_then(|()| stdout.flush()) {
+        Ok(()) => Ok(()),
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Err(Exit::Done),
+        Err(cause) => {
+            note(&format!("error: cannot write the output: {cause}"));
+            Err(Exit::Failed)
         }
-        note(&format!("error: cannot write the output: {cause}"));
-        Exit::Failed
-    })
+    }
 }
 
+/// Writes a command's whole result to stdout as it is, and returns the code to exit with.
+pub fn print_result(text: &str) -> Exit {
+    print(text).err().unwrap_or(Exit::Done)
+}
+
+/// Lays rows out in columns, under headings in capitals. Each row has a cell for each heading.
 pub fn table<'a>(
-    heads: impl IntoIterator<Item = &'a str>,
+    headings: impl IntoIterator<Item = &'a str>,
     rows: impl Iterator<Item = impl Into<Vec<String>>>,
 ) -> String {
-    let cells = |row: Vec<String>| row.iter().map(|cell| inert(cell).replace(['\n', '\t'], " ")).collect();
-    let heads = heads.into_iter().map(str::to_uppercase).collect();
-    let rows: Vec<Vec<_>> = std::iter::once(heads).chain(rows.map(Into::into).map(cells)).collect();
-    let widths: Vec<_> =
-        (0..rows[0].len()).map(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0)).collect();
-    let line = |row: &Vec<String>| {
-        let padded = row.iter().zip(&widths).map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.width()));
-        padded.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    let mut lines: Vec<Vec<String>> = vec![headings.into_iter().map(str::to_uppercase).collect()];
+    for row in rows {
+        let cells: Vec<String> = row.into();
+        let on_one_line = |cell: &String| escape_controls(cell).replace(['\n', '\t'], " ");
+        lines.push(cells.iter().map(on_one_line).collect());
+    }
+
+    let mut widths = vec![0; lines[0].len()];
+    for cells in &lines {
+        for (cell, width) in cells.iter().zip(&mut widths) {
+            *width = cell.width().max(*width);
+        }
+    }
+
+    let mut text = String::new();
+    for cells in &lines {
+        let mut line = String::new();
+        for (cell, width) in cells.iter().zip(&widths) {
+            line += cell;
+            line += &" ".repeat(width + 2 - cell.width());
+        }
+        text += line.trim_end();
+        text.push('\n');
+    }
+    text
 }
 
+/// Lays out names and their values, one on each line. Those with an empty value are left out.
 pub fn fields<'a>(fields: impl Into<Vec<(&'a str, String)>>) -> String {
     let fields = fields.into();
     let width = fields.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
@@ -134,25 +215,40 @@ pub fn fields<'a>(fields: impl Into<Vec<(&'a str, String)>>) -> String {
         .collect()
 }
 
-/// The start of a text, on one line.
-pub fn brief(text: &str, most: usize) -> String {
-    let words = text.split_whitespace().flat_map(|word| word.chars().chain([' ']));
-    let start: String = words.take(most + 2).collect();
-    match start.trim_end().char_indices().nth(most) {
-        Some((at, _)) => format!("{}…", &start[..at]),
-        None => start.trim_end().into(),
+/// Puts a text on one line, and cuts it with an ellipsis after `max_chars` characters.
+pub fn shorten(text: &str, max_chars: usize) -> String {
+    let words = text.split_whitespace();
+    let characters = words.flat_map(|word| word.chars().chain([' ']));
+    // Two more than fit show whether anything follows, since one of them may be a space.
+    let start: String = characters.take(max_chars + 2).collect();
+    let start = start.trim_end();
+    match start.char_indices().nth(max_chars) {
+        Some((cut, _)) => format!("{}…", &start[..cut]),
+        None => start.into(),
     }
 }
 
+/// Returns a value as text, or an empty text if there is none.
 pub fn or_blank(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-pub fn age(time: colossus_sdk::Timestamp) -> String {
-    match std::time::SystemTime::from(time).elapsed().unwrap_or_default().as_secs() {
-        0..60 => "just now".into(),
-        seconds @ 60..3600 => format!("{} min ago", seconds / 60),
-        seconds @ 3600..172_800 => format!("{} h ago", seconds / 3600),
-        seconds => format!("{} days ago", seconds / 86_400),
+/// Says how long ago a time was, such as `5 min ago`.
+pub fn age(time: Timestamp) -> String {
+    const MINUTE: u64 = 60;
+    const HOUR: u64 = 60 * MINUTE;
+    const DAY: u64 = 24 * HOUR;
+    let seconds = SystemTime::from(time)
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs();
+    if seconds < MINUTE {
+        "just now".into()
+    } else if seconds < HOUR {
+        format!("{} min ago", seconds / MINUTE)
+    } else if seconds < 2 * DAY {
+        format!("{} h ago", seconds / HOUR)
+    } else {
+        format!("{} days ago", seconds / DAY)
     }
 }

@@ -1,69 +1,129 @@
 //! Talking to a person: notes on stderr, questions, and text that must not act on the terminal.
 
 use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
-/// Shows control characters, and those that reorder text, instead of letting the terminal obey them.
-pub fn inert(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.replace("\r\n", "\n").chars() {
-        match c {
-            '\n' | '\t' => shown.push(c),
-            _ if reorders(c) => shown.extend(c.escape_unicode()),
-            _ if c.is_control() => shown.extend(c.escape_default()),
-            _ => shown.push(c),
+/// Escapes control characters, and those that reorder text, so that a terminal cannot obey them.
+pub fn escape_controls(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        match character {
+            '\n' | '\t' => escaped.push(character),
+            _ if reorders(character) => escaped.extend(character.escape_unicode()),
+            _ if character.is_control() => escaped.extend(character.escape_default()),
+            _ => escaped.push(character),
         }
     }
-    shown
+    escaped
 }
 
-pub fn reorders(c: char) -> bool {
-    matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+/// Escapes controls, and every character that takes no room or passes for a space. This is for text
+/// that a person is to approve.
+pub fn escape_invisible(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\n' | '\t' => escaped.push(character),
+            _ if is_invisible(character) => escaped.extend(character.escape_default()),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
 }
 
+fn is_invisible(character: char) -> bool {
+    if character.is_ascii() {
+        return character.is_ascii_control();
+    }
+    // After a letter, the standard library escapes exactly what Unicode counts as unprintable.
+    let is_unprintable = format!("a{character}").escape_debug().count() > 2;
+    // These count as letters, marks or symbols, and still show as nothing.
+    let is_blank = matches!(
+        character,
+        '\u{34f}'
+            | '\u{115f}'
+            | '\u{1160}'
+            | '\u{17b4}'
+            | '\u{17b5}'
+            | '\u{180b}'..='\u{180f}'
+            | '\u{2800}'
+            | '\u{3164}'
+            | '\u{fe00}'..='\u{fe0f}'
+            | '\u{ffa0}'
+            | '\u{e0100}'..='\u{e01ef}'
+    );
+    is_unprintable || is_blank
+}
+
+/// Returns true for the characters that change the direction in which text is shown.
+pub fn reorders(character: char) -> bool {
+    matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Writes a line to stderr, with its controls escaped.
 pub fn note(line: &str) {
-    note_piece(&format!("{line}\n"));
+    note_inline(&format!("{line}\n"));
 }
 
-pub fn note_piece(text: &str) {
-    let _ = io::stderr().write_all(inert(text).as_bytes());
+/// Writes text to stderr, with its controls escaped and no line break added.
+pub fn note_inline(text: &str) {
+    let _ = io::stderr().write_all(escape_controls(text).as_bytes());
 }
 
+/// Returns true if there is a terminal at which a person can see a question and answer it.
 pub fn can_ask() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-/// Blocks until a line is typed. What was typed before the question is no answer to it.
+/// Asks a question, and blocks until a line is typed. What was typed before it is discarded.
 pub fn ask(question: &str) -> String {
     #[cfg(unix)]
     let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
-    note_piece(question);
-    io::stdin().lines().next().and_then(Result::ok).unwrap_or_default().trim().into()
+    note_inline(question);
+    match io::stdin().lines().next() {
+        Some(Ok(line)) => line.trim().into(),
+        _ => String::new(),
+    }
 }
 
-/// The same, while a run goes on.
+/// Asks a question as [`ask`] does, without blocking the run that is going on.
 pub async fn ask_during_run(question: String) -> String {
-    // Lets the events that led here be printed first.
+    // This lets the events that led here be printed first.
     tokio::task::yield_now().await;
-    let (typed, answer) = tokio::sync::oneshot::channel();
+    let (sender, answer) = tokio::sync::oneshot::channel();
     // Not the runtime's pool, whose shutdown would wait for a line that never comes after Ctrl-C.
-    std::thread::spawn(move || typed.send(ask(&question)));
+    std::thread::spawn(move || sender.send(ask(&question)));
     answer.await.unwrap_or_default()
 }
 
-/// At a terminal, shows that slow work which asks nothing is still going on.
-pub async fn patiently<T>(doing: &str, work: impl Future<Output = T>) -> T {
+/// Awaits slow work that asks nothing. At a terminal, it counts the seconds after `activity`.
+pub async fn with_timer<T>(activity: &str, work: impl Future<Output = T>) -> T {
     if !io::stderr().is_terminal() {
         return work.await;
     }
-    let (mut work, mut seconds) = (std::pin::pin!(work), 0);
-    loop {
-        match tokio::time::timeout(std::time::Duration::from_secs(1), &mut work).await {
-            Ok(outcome) => {
-                let _ = write!(io::stderr(), "{}", if seconds > 0 { "\r\x1b[K" } else { "" });
-                return outcome;
-            }
-            Err(_) => seconds += 1,
+    let mut work = std::pin::pin!(work);
+    let mut seconds = 0;
+    let outcome = loop {
+        if let Ok(outcome) = tokio::time::timeout(Duration::from_secs(1), &mut work).await {
+            break outcome;
         }
-        let _ = write!(io::stderr(), "\r{doing}… {seconds} s");
+        seconds += 1;
+        let _ = write!(io::stderr(), "\r{activity}… {seconds} s");
+    };
+    if seconds > 0 {
+        // This erases the line.
+        let _ = write!(io::stderr(), "\r\x1b[K");
     }
+    outcome
+}
+
+#[test]
+fn an_approval_shows_what_is_invisible_and_leaves_other_scripts_alone() {
+    let hidden = "rm\u{a0}a\u{200b}\u{200f}\u{e0041}\u{fe0f}\u{3164}\u{2028}\r\n";
+    assert_eq!(
+        escape_invisible(hidden),
+        "rm\\u{a0}a\\u{200b}\\u{200f}\\u{e0041}\\u{fe0f}\\u{3164}\\u{2028}\\r\n"
+    );
+    let ordinary = "e\u{301} हिन्दी 한국어 語 \"quoted\" \\ 🙂\t\n";
+    assert_eq!(escape_invisible(ordinary), ordinary);
 }

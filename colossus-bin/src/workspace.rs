@@ -1,108 +1,112 @@
-//! From the global options to an open workspace.
+//! Opens the workspace that the global options name, in the way that each kind of command needs.
 
-use colossus_sdk::{Answer, Approval, ApprovalMode, Caller, Colossus, Open, RepositoryConfig, Result, Trust};
+use colossus_sdk::{ApprovalMode, Caller, Colossus, Open, Result};
 
 use crate::args::Global;
-use crate::commands::approvals::describe;
-use crate::terminal::{ask, ask_during_run, can_ask, note};
+use crate::prompts::{ask_approval, ask_for_model, ask_trust};
+use crate::terminal::{can_ask, note};
+
+/// The standard variable that puts prompts and replies into spans.
+const CAPTURE_VARIABLE: &str = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
 
 impl Global {
+    /// Prepares to open the workspace. Approvals are denied, unless the user chose another mode.
     pub fn builder(&self) -> Open {
-        self.builder_in(ApprovalMode::Deny)
+        self.builder_with_mode(ApprovalMode::Deny)
     }
 
-    /// With `mode`, unless the user chose one.
-    pub fn builder_in(&self, mode: ApprovalMode) -> Open {
-        let open = match &self.app {
+    /// Prepares to open the workspace with this approval mode, unless the user chose another.
+    pub fn builder_with_mode(&self, default_mode: ApprovalMode) -> Open {
+        let mut open = match &self.app {
             // The user's documents say nothing about an app's state.
             Some(app) => Colossus::open_workspace(&self.workspace, Caller::app(app)),
-            None => Colossus::open_workspace(&self.workspace, Caller::cli()).discover().on_repository_config(confirm),
+            None => Colossus::open_workspace(&self.workspace, Caller::cli())
+                .discover()
+                .on_repository_config(ask_trust),
         };
-        let captures = std::env::var("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
-            .is_ok_and(|value| value.eq_ignore_ascii_case("true"));
-        let open = if captures { open.trace_content() } else { open };
         // Always offered, so that a run that was parked at a terminal can be resumed away from one.
-        self.config
-            .iter()
-            .fold(open.on_question(answer), Open::config_file)
-            .approval_mode(self.approval_mode.unwrap_or(mode))
+        open = open.on_question(ask_for_model);
+        open = open.default_approval_mode(default_mode);
+
+        if std::env::var(CAPTURE_VARIABLE).is_ok_and(|value| value.eq_ignore_ascii_case("true")) {
+            open = open.trace_content();
+        }
+        if let Some(path) = &self.config {
+            open = open.config_file(path);
+        }
+        if let Some(mode) = self.approval_mode {
+            open = open.approval_mode(mode);
+        }
+        open
     }
 
-    pub async fn inspect(&self) -> Result<Colossus> {
+    /// Opens only to read, and warns if the state is damaged.
+    pub async fn open_read_only(&self) -> Result<Colossus> {
         let colossus = self.builder().read_only().await?;
-        colossus.damage().inspect(|damage| note(&format!("warning: {damage}")));
+        if let Some(damage) = colossus.damage() {
+            note(&format!("warning: {damage}"));
+        }
         Ok(colossus)
     }
 
-    pub async fn open(&self, only_reads: bool) -> Result<Colossus> {
-        if only_reads { self.inspect().await } else { self.builder().await }
+    /// Opens to read records or to change them.
+    pub async fn open(&self, is_read_only: bool) -> Result<Colossus> {
+        if is_read_only {
+            self.open_read_only().await
+        } else {
+            self.builder().await
+        }
     }
 
-    /// For what the configuration alone can answer.
-    pub async fn inspect_settings(&self) -> Result<Colossus> {
+    /// Opens without the stored state, for what the configuration alone can answer.
+    pub async fn open_settings(&self) -> Result<Colossus> {
         self.builder().in_memory().read_only().await
     }
 
-    /// Opens to run tools, with `mode` unless the user chose one.
-    pub async fn act(&self, mode: ApprovalMode) -> Result<Colossus> {
-        let colossus = self.attended(self.builder_in(mode)).await?;
+    /// Opens to run tools in this process, and shows the configuration's warnings.
+    pub async fn open_for_tools(&self, default_mode: ApprovalMode) -> Result<Colossus> {
+        let colossus = self
+            .open_with_approver(self.builder_with_mode(default_mode))
+            .await?;
         warn(&colossus.effective().warnings);
         Ok(colossus)
     }
 
-    /// The same for a run, which the workspace's worker takes if it is up.
-    pub async fn converse(&self, mode: ApprovalMode) -> Result<Colossus> {
-        let colossus = self.attended(self.builder_in(mode).prefer_worker()).await?;
-        if colossus.is_connected() && self.approval_mode.is_some() {
-            note("note: the worker takes this run, under its own approval mode");
+    /// Opens for a run, which the workspace's worker takes if it is up, and shows the warnings.
+    pub async fn open_for_run(&self, default_mode: ApprovalMode) -> Result<Colossus> {
+        let open = self.builder_with_mode(default_mode).prefer_worker();
+        let colossus = self.open_with_approver(open).await?;
+        let is_mode_lenient = matches!(
+            self.approval_mode,
+            Some(ApprovalMode::RiskAuto | ApprovalMode::FullAccess)
+        );
+        if colossus.is_connected() && is_mode_lenient {
+            note(
+                "note: the worker takes this run, under its own approval mode if that is stricter",
+            );
         }
         warn(&colossus.effective().warnings);
         Ok(colossus)
     }
 
-    /// For a change that the user has typed out, which is their approval of it.
-    pub async fn administer(&self) -> Result<Colossus> {
-        self.attended(self.builder_in(ApprovalMode::FullAccess)).await
+    /// Opens for a change that the user has typed out, which is their approval of it.
+    pub async fn open_for_admin(&self) -> Result<Colossus> {
+        self.open_with_approver(self.builder_with_mode(ApprovalMode::FullAccess))
+            .await
     }
 
     /// Opens with the person at the terminal, if there is one, as the approver.
-    pub async fn attended(&self, open: Open) -> Result<Colossus> {
-        if can_ask() { open.on_approval(approve) } else { open }.await
+    pub async fn open_with_approver(&self, mut open: Open) -> Result<Colossus> {
+        if can_ask() {
+            open = open.on_approval(ask_approval);
+        }
+        open.await
     }
 }
 
+/// Writes each warning to stderr.
 pub fn warn(warnings: &[String]) {
-    warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
-}
-
-fn confirm(config: &RepositoryConfig) -> Trust {
-    if can_ask() || !config.seen {
-        let age = if config.changed { "changed" } else { "new" };
-        note(&format!(
-            "note: the repository's configuration {} is {age} (sha256 {}); it chooses endpoints, credentials and what tools may do",
-            config.path.display(),
-            config.sha256
-        ));
+    for warning in warnings {
+        note(&format!("warning: {warning}"));
     }
-    match can_ask().then(|| ask("Use it? [y/N] ").to_lowercase()).as_deref() {
-        None => Trust::Once,
-        Some("y" | "yes") => Trust::Always,
-        Some(_) => Trust::Refuse,
-    }
-}
-
-async fn approve(approval: Approval) -> Answer {
-    let question =
-        format!("{}Allow it? [y] once, [s] this exact request for the session, [N] no: ", describe(&approval));
-    match &*ask_during_run(question).await.to_lowercase() {
-        "y" | "yes" => Answer::Approve,
-        "s" => Answer::ApproveForSession,
-        _ => Answer::Deny,
-    }
-}
-
-async fn answer(question: String) -> Option<String> {
-    can_ask().then_some(())?;
-    let barred: String = question.lines().map(|line| format!("  | {line}\n")).collect();
-    Some(ask_during_run(format!("The model asks:\n{barred}Your answer: ")).await).filter(|answer| !answer.is_empty())
 }

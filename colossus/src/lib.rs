@@ -1,7 +1,7 @@
 //! The inside of Colossus. Apps link `colossus-sdk`; this crate's API may change in any release.
 //!
-//! Modules are listed from the inside out, and each may use only those above it. Nothing here touches a file, a
-//! socket, a database or a process: adapters do, behind [`ports`].
+//! Modules are listed from the inside out, and each may use only those above it. Nothing here
+//! touches a file, a socket, a database or a process: adapters do, behind [`ports`].
 
 pub mod domain;
 
@@ -21,6 +21,3 @@ pub mod work;
 
 #[cfg(feature = "workflow")]
 pub mod workflow;
-
-#[cfg(test)]
-mod layering;

@@ -1,4 +1,5 @@
-//! A document that is accepted can be written out and accepted again.
+//! Reads the input as a configuration document. If it is accepted, it must be possible to write it
+//! out and read it back unchanged.
 #![no_main]
 
 use colossus_sdk::Config;
@@ -6,6 +7,7 @@ use colossus_sdk::Config;
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(config) = Config::from_yaml(text) {
         let written = config.to_yaml().unwrap();
-        assert_eq!(Config::from_yaml(&written).unwrap().to_yaml().unwrap(), written);
+        let read_back = Config::from_yaml(&written).unwrap();
+        assert_eq!(read_back.to_yaml().unwrap(), written);
     }
 });

@@ -1,61 +1,115 @@
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
+//! Compares an MCP call through the gateway and the journal with the same call made directly.
+
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{ChildStdin, ChildStdout, Command, Stdio};
 
 use colossus_sdk::McpServer;
 use colossus_sdk::testing::ScriptedModel;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::compare;
-use crate::support::services::npm;
+use crate::support::services::{Running, npm};
 use crate::support::{World, mirror};
 
-/// The same call, written straight to the server's stdin and through the gateway and the journal.
+/// The tool calls in one run.
+const TURNS: usize = 20;
+/// The runs that are timed, of each kind.
+const ROUNDS: usize = 51;
+
 pub async fn run() {
-    let (world, program) = (World::new(), npm("mcp-server-everything"));
-    let mut child =
-        Command::new(&program).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let (mut input, mut lines) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
-    let mut ask = |method, params| {
-        input
-            .write_all(
-                format!("{}\n", json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})).as_bytes(),
-            )
-            .unwrap();
-        assert!(lines.any(|line| line.unwrap().contains("\"result\"")));
-    };
-    ask(
-        "initialize",
-        json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}),
-    );
-    const TURNS: usize = 20;
-    const ROUNDS: usize = 51;
+    let world = World::new();
+    let program = npm("mcp-server-everything");
+    let mut direct = DirectClient::start(&program);
+
     let echo = json!({"server": "s", "tool": "echo", "arguments": {"message": "x"}});
-    let model = |tool| {
-        (0..ROUNDS).fold(ScriptedModel::new(), |model, _| {
-            (0..TURNS).fold(model, |model, _| model.call(tool, echo.clone())).say("done")
-        })
-    };
-    let open =
-        world.open().mcp_server("s", McpServer::stdio(program, ["stdio"])).allow("mcp.call").tool(mirror("mirror"));
-    let colossus = open.model(model("mcp.call")).model_for("base", model("mirror")).await.unwrap();
-    let mut bare = || ask("tools/call", json!({"name": "echo", "arguments": {"message": "x"}}));
+    let colossus = world
+        .open()
+        .mcp_server("s", McpServer::stdio(program, ["stdio"]))
+        .allow("mcp.call")
+        .tool(mirror("mirror"))
+        .model(model_calling("mcp.call", &echo))
+        .model_for("base", model_calling("mirror", &echo))
+        .await
+        .unwrap();
+
     compare(
         "a call by the host over the server's own time",
         501,
-        async || bare(),
+        async || direct.call_echo(),
         async || drop(colossus.call_tool("mcp.call", &echo).await.unwrap()),
     )
     .await;
-    let base = async || {
+
+    let run_and_direct_calls = async || {
         colossus.run("go").role("base").await.unwrap();
-        (0..TURNS).for_each(|_| bare());
+        for _ in 0..TURNS {
+            direct.call_echo();
+        }
     };
     compare(
         "20 turns with a call, over 20 with a tool that does nothing and the server's own time",
         ROUNDS,
-        base,
+        run_and_direct_calls,
         async || drop(colossus.run("go").await.unwrap()),
     )
     .await;
-    child.kill().and_then(|()| child.wait()).unwrap();
+}
+
+/// Returns a script for [`ROUNDS`] runs, each of which calls `tool` [`TURNS`] times.
+fn model_calling(tool: &str, arguments: &Value) -> ScriptedModel {
+    let mut model = ScriptedModel::new();
+    for _ in 0..ROUNDS {
+        for _ in 0..TURNS {
+            model = model.call(tool, arguments.clone());
+        }
+        model = model.say("done");
+    }
+    model
+}
+
+/// A client that writes straight to the stdin of a server that it has started.
+struct DirectClient {
+    requests: ChildStdin,
+    replies: Lines<BufReader<ChildStdout>>,
+    _server: Running,
+}
+
+impl DirectClient {
+    fn start(program: &str) -> Self {
+        let mut server = Command::new(program)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut client = Self {
+            requests: server.stdin.take().unwrap(),
+            replies: BufReader::new(server.stdout.take().unwrap()).lines(),
+            _server: Running(server),
+        };
+
+        let greeting = json!({
+            "protocolVersion": "2025-11-25",
+            "capabilities": {},
+            "clientInfo": {"name": "bench", "version": "1"},
+        });
+        client.request("initialize", greeting);
+        client
+    }
+
+    fn call_echo(&mut self) {
+        let call = json!({"name": "echo", "arguments": {"message": "x"}});
+        self.request("tools/call", call);
+    }
+
+    /// Sends a request, and waits for its result.
+    fn request(&mut self, method: &str, params: Value) {
+        let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+        let line = format!("{request}\n");
+        self.requests.write_all(line.as_bytes()).unwrap();
+        assert!(
+            self.replies
+                .any(|line| line.unwrap().contains("\"result\""))
+        );
+    }
 }

@@ -1,35 +1,75 @@
+//! Compares continuing a long, compacted session with continuing a short one.
+
+use std::path::Path;
+
 use colossus_sdk::ports::{ModelRequest, Permit, Provider, Reply, async_trait};
-use colossus_sdk::{Caller, Colossus, Model, Result};
+use colossus_sdk::{Caller, Colossus, Model, Result, SessionId};
 
 use crate::support::filler;
 use crate::{compare, peak_mib};
 
-/// Reads 2 KiB on every turn, for ever.
+pub async fn run() {
+    let folder = tempfile::tempdir().unwrap();
+    let short = Conversation::of_length(100, folder.path()).await;
+    let long = Conversation::of_length(10_000, folder.path()).await;
+    compare(
+        "resuming 10,000 messages over 100",
+        21,
+        async || short.take_a_turn().await,
+        async || long.take_a_turn().await,
+    )
+    .await;
+}
+
+/// A session in a state of its own.
+struct Conversation {
+    colossus: Colossus,
+    session: SessionId,
+}
+
+impl Conversation {
+    /// Makes a session of so many messages, and prints the peak memory that this took.
+    async fn of_length(messages: u32, folder: &Path) -> Self {
+        let colossus = Colossus::open_workspace(".", Caller::app("bench"))
+            .model(Model::custom("reader", Reader).context_window(32_768))
+            .tool(filler())
+            .max_turns(messages / 2)
+            .state_dir(folder.join(messages.to_string()))
+            .await
+            .unwrap();
+
+        peak_mib();
+        // The model never stops by itself, so the run fails at its last turn.
+        let session = colossus.run("go").await.unwrap_err().session_id().unwrap();
+        let peak = peak_mib();
+        println!("a session of {messages} messages: peak memory {peak:.0} MiB");
+        Self { colossus, session }
+    }
+
+    async fn take_a_turn(&self) {
+        let run = self.colossus.run("stop").session(self.session);
+        run.await.unwrap();
+    }
+}
+
+/// A model that reads 2 KiB on every turn, until the prompt is `stop`.
 struct Reader;
 
 #[async_trait]
 impl Provider for Reader {
-    async fn generate(&self, permit: Permit<ModelRequest<'_>>, reply: &mut Reply<'_>) -> Result<()> {
+    async fn generate(
+        &self,
+        permit: Permit<ModelRequest<'_>>,
+        reply: &mut Reply<'_>,
+    ) -> Result<()> {
         let request = permit.into_request();
-        match request.messages().last().unwrap().content() {
-            last if last == "stop" || request.tools().is_empty() => reply.text("done"),
-            _ => reply.call("", "fill", r#"{"n": 2048}"#),
+        let is_told_to_stop = request.messages().last().unwrap().content() == "stop";
+        let is_summarizing = request.tools().is_empty();
+        if is_told_to_stop || is_summarizing {
+            reply.text("done");
+        } else {
+            reply.call("", "fill", r#"{"n": 2048}"#);
         }
         Ok(())
     }
-}
-
-pub async fn run() {
-    let folder = tempfile::tempdir().unwrap();
-    let job = async |messages: u32| {
-        let model = Model::custom("reader", Reader).context_window(32_768);
-        let open =
-            Colossus::open_workspace(".", Caller::app("bench")).model(model).tool(filler()).max_turns(messages / 2);
-        let colossus = open.state_dir(folder.path().join(messages.to_string())).await.unwrap();
-        peak_mib();
-        let session = colossus.run("go").await.unwrap_err().session_id().unwrap();
-        println!("a session of {messages} messages: peak memory {:.0} MiB", peak_mib());
-        async move || drop(colossus.run("stop").session(session).await.unwrap())
-    };
-    compare("resuming 10,000 messages over 100", 21, job(100).await, job(10_000).await).await;
 }

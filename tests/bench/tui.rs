@@ -1,3 +1,5 @@
+//! Measures the processor time that the terminal interface uses, to draw a frame and when idle.
+
 use std::time::Duration;
 
 use serde_json::json;
@@ -6,41 +8,66 @@ use crate::compare_timed;
 use crate::support::terminal::Terminal;
 use crate::support::{Format, Server, Turn, World};
 
+/// The frames that one measurement is the average of.
 const FRAMES: u32 = 40;
+/// The most messages that one reply adds: itself, and the results of its calls.
+const MESSAGES_PER_REPLY: usize = 50;
 
-/// Has the interface show so many messages, in one run.
-fn after(messages: usize) -> (World, Terminal) {
-    let (world, calls) = (World::new(), vec![("echo", json!({"message": "hello"})); (messages - 2).min(50) - 1]);
-    let replies = std::iter::repeat_n(Format::Chat.reply("Some **text**.", &calls), messages.div_ceil(50));
+pub async fn run() {
+    let (_short_world, short) = interface_showing(10);
+    let (_long_world, long) = interface_showing(10_000);
+    // A thread that ends takes its time out of the sum, so wait until the pooled ones have ended.
+    std::thread::sleep(Duration::from_secs(15));
+
+    compare_timed(
+        "a frame after 10,000 messages over 10",
+        9,
+        async || time_per_frame(&short),
+        async || time_per_frame(&long),
+    )
+    .await;
+
+    let before = processor_time(&long);
+    std::thread::sleep(Duration::from_secs(10));
+    let used = processor_time(&long) - before;
+    println!("idle for 10 s: {used:?} of processor time");
+}
+
+/// Starts the interface, and has one run show so many messages. Keep the `World` while it runs.
+fn interface_showing(messages: usize) -> (World, Terminal) {
+    // The prompt and the last answer are two of the messages.
+    let calls_per_reply = (messages - 2).min(MESSAGES_PER_REPLY) - 1;
+    let calls = vec![("echo", json!({"message": "hello"})); calls_per_reply];
+    let reply = Format::Chat.reply("Some **text**.", &calls);
+    let replies = std::iter::repeat_n(reply, messages.div_ceil(MESSAGES_PER_REPLY));
     let server = Server::new(replies.chain([Turn::say("The end.")]));
-    world.configure(&server, json!({"agent": {"maxTurns": 1000}, "context": {"modelAssisted": false}}));
+
+    let world = World::new();
+    let settings = json!({"agent": {"maxTurns": 1000}, "context": {"modelAssisted": false}});
+    world.configure(&server, settings);
     let terminal = Terminal::start(&world, "colossus tui go");
     terminal.settle("The end.");
     (world, terminal)
 }
 
-/// The time on a processor of all its threads.
-fn used(terminal: &Terminal) -> Duration {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", terminal.pid())).unwrap();
-    let counts = threads.map(|thread| std::fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap());
-    Duration::from_nanos(counts.map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
-}
-
-fn frame(terminal: &Terminal) -> Duration {
-    let before = used(terminal);
+/// Types and deletes a letter many times, and returns the processor time for each key.
+fn time_per_frame(terminal: &Terminal) -> Duration {
+    let before = processor_time(terminal);
     for key in ["x", "BSpace"].into_iter().cycle().take(FRAMES as usize) {
         terminal.press(key);
         std::thread::sleep(Duration::from_millis(25));
     }
-    (used(terminal) - before) / FRAMES
+    (processor_time(terminal) - before) / FRAMES
 }
 
-pub async fn run() {
-    let ((_world, short), (_other, long)) = (after(10), after(10_000));
-    // Until the pooled threads of the runs have ended.
-    std::thread::sleep(Duration::from_secs(15));
-    compare_timed("a frame after 10,000 messages over 10", 9, async || frame(&short), async || frame(&long)).await;
-    let before = used(&long);
-    std::thread::sleep(Duration::from_secs(10));
-    println!("idle for 10 s: {:?} of processor time", used(&long) - before);
+/// Returns the time that the interface's live threads have spent on a processor.
+fn processor_time(terminal: &Terminal) -> Duration {
+    let mut total = Duration::ZERO;
+    for thread in std::fs::read_dir(format!("/proc/{}/task", terminal.pid())).unwrap() {
+        let path = thread.unwrap().path().join("schedstat");
+        let statistics = std::fs::read_to_string(path).unwrap();
+        let nanoseconds = statistics.split(' ').next().unwrap();
+        total += Duration::from_nanos(nanoseconds.parse().unwrap());
+    }
+    total
 }

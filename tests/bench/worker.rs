@@ -1,3 +1,5 @@
+//! Measures what a worker adds to a run, and how workers scale on PostgreSQL.
+
 use std::time::{Duration, Instant};
 
 use colossus_sdk::{Caller, Colossus, RunStatus};
@@ -17,10 +19,16 @@ pub async fn turns() {
         _ => say("done"),
     });
     let world = World::new();
-    let embedded = world.open().model(model).tool(mirror("mirror")).await.unwrap();
+    let embedded = world
+        .open()
+        .model(model)
+        .tool(mirror("mirror"))
+        .await
+        .unwrap();
     let worker = embedded.worker().public_api(world.path("api"));
     let app = App::enroll(&worker, "bench", &ALL_SCOPES, &["mirror"]).await;
-    let (_serving, connected) = (serve(&worker).await, app.connect(&world).await.unwrap());
+    let _serving = serve(&worker).await;
+    let connected = app.connect(&world).await.unwrap();
     compare(
         "21 turns through a worker over embedded",
         51,
@@ -35,10 +43,21 @@ pub async fn turns() {
         let id = connected.run("hang").queue(None).await.unwrap().id;
         watched.push((id, connected.runs().watch(id, None).await.unwrap()));
     }
-    while connected.runs().list().limit(1000).await.unwrap().iter().any(|run| run.status != RunStatus::Running) {
+    while connected
+        .runs()
+        .list()
+        .limit(1000)
+        .await
+        .unwrap()
+        .iter()
+        .any(|run| run.status != RunStatus::Running)
+    {
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
-    println!("1,000 watched runs, with their client in the same process: {:.0} MiB at the peak", peak_mib());
+    println!(
+        "1,000 watched runs, with their client in the same process: {:.0} MiB at the peak",
+        peak_mib()
+    );
     embedded.shutdown().await;
 }
 
@@ -48,12 +67,17 @@ pub async fn postgres() {
     let database = Database::start();
     for clients in [1, 4] {
         let report = database.sh(&format!("pgbench -iq -s 4; pgbench -N -T 3 -c {clients}"));
-        println!("pgbench -N, {clients} clients: {}", report.lines().find(|line| line.starts_with("tps")).unwrap());
+        println!(
+            "pgbench -N, {clients} clients: {}",
+            report.lines().find(|line| line.starts_with("tps")).unwrap()
+        );
     }
     for workers in [1, 2, 4] {
-        let server = Server::answering(|request| match request.body["messages"].as_array().unwrap().len() / 2 + 1 {
-            TURNS => Turn::say("done"),
-            _ => Turn::call("echo", json!({"message": "x"})),
+        let server = Server::answering(|request| {
+            match request.body["messages"].as_array().unwrap().len() / 2 + 1 {
+                TURNS => Turn::say("done"),
+                _ => Turn::call("echo", json!({"message": "x"})),
+            }
         });
         let world = World::new();
         world.configure(
@@ -63,7 +87,9 @@ pub async fn postgres() {
                 json!({"storage": {"postgres": {"schema": format!("s{workers}")}}}),
             ),
         );
-        let open = Colossus::open_workspace(world.path("work"), Caller::cli()).home(world.path("home")).discover();
+        let open = Colossus::open_workspace(world.path("work"), Caller::cli())
+            .home(world.path("home"))
+            .discover();
         let colossus = open.postgres(database.url()).await.unwrap();
         for _ in 0..RUNS {
             colossus.run("go").queue(None).await.unwrap();
@@ -78,9 +104,19 @@ pub async fn postgres() {
         std::sync::LazyLock::force(&crate::support::BINARY);
         let start = Instant::now();
         let all: Vec<_> = (0..workers).map(|_| Running(once())).collect();
-        all.into_iter().for_each(|mut worker| assert!(worker.0.wait().unwrap().success()));
+        all.into_iter()
+            .for_each(|mut worker| assert!(worker.0.wait().unwrap().success()));
         let rate = (RUNS * TURNS) as f64 / start.elapsed().as_secs_f64();
-        assert!(colossus.runs().list().limit(RUNS).await.unwrap().iter().all(|run| run.status == RunStatus::Completed));
+        assert!(
+            colossus
+                .runs()
+                .list()
+                .limit(RUNS)
+                .await
+                .unwrap()
+                .iter()
+                .all(|run| run.status == RunStatus::Completed)
+        );
         println!("{workers} workers on PostgreSQL: {rate:.0} turns a second");
     }
 }

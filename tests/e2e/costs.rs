@@ -18,7 +18,11 @@ struct Reader {
 
 #[async_trait]
 impl Provider for Reader {
-    async fn generate(&self, permit: Permit<ModelRequest<'_>>, reply: &mut Reply<'_>) -> Result<()> {
+    async fn generate(
+        &self,
+        permit: Permit<ModelRequest<'_>>,
+        reply: &mut Reply<'_>,
+    ) -> Result<()> {
         let mut request = permit.into_request();
         request.encode(
             |_, bytes| bytes.push(b'['),
@@ -38,8 +42,17 @@ impl Provider for Reader {
 
 /// The messages that were encoded, and the bytes that were stored.
 async fn cost(turns: usize) -> (usize, usize) {
-    let (world, store, encoded) = (World::new(), MemoryStore::new(), Arc::new(AtomicUsize::new(0)));
-    let model = Model::custom("reader", Reader { turns, encoded: encoded.clone() }).context_window(1_000_000);
+    let world = World::new();
+    let store = MemoryStore::new();
+    let encoded = Arc::new(AtomicUsize::new(0));
+    let model = Model::custom(
+        "reader",
+        Reader {
+            turns,
+            encoded: encoded.clone(),
+        },
+    )
+    .context_window(1_000_000);
     world
         .open()
         .model(model)
@@ -51,7 +64,13 @@ async fn cost(turns: usize) -> (usize, usize) {
         .run("go")
         .await
         .unwrap();
-    (encoded.load(SeqCst), entries(&store).iter().map(|(key, value)| key.len() + value.len()).sum())
+    (
+        encoded.load(SeqCst),
+        entries(&store)
+            .iter()
+            .map(|(key, value)| key.len() + value.len())
+            .sum(),
+    )
 }
 
 #[tokio::test]
@@ -62,5 +81,8 @@ async fn each_message_is_encoded_once_and_stored_once() {
 
     // Past 256 KiB, old results are stubbed, which encodes again only what follows them.
     let (encoded, more) = cost(800).await;
-    assert!(encoded < 6 * 800 && more < stored * 41 / 10, "{encoded} messages, {more} bytes");
+    assert!(
+        encoded < 6 * 800 && more < stored * 41 / 10,
+        "{encoded} messages, {more} bytes"
+    );
 }

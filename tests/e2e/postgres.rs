@@ -1,3 +1,5 @@
+//! The PostgreSQL store, against a real server and behind pgbouncer.
+
 use std::collections::HashSet;
 use std::io::{Read, Write as _};
 use std::net::{TcpListener, TcpStream};
@@ -12,23 +14,30 @@ use serde_json::json;
 use crate::support::database::Database;
 use crate::support::services::Running;
 use crate::support::{
-    Done, Server, Turn, World, assert_has, block_on, document, eventually, holds, keys_in_environment, merged,
-    unconfined,
+    Done, Server, Turn, World, assert_has, block_on, document, eventually, holds,
+    keys_in_environment, merged, unconfined,
 };
 
-/// Passes bytes on. When `cut` is 1 it drops the connection just before a COMMIT, and when 2 just after.
+/// Passes bytes on. When `cut` is 1 it drops the connection just before a COMMIT, and when 2 just
+/// after.
 fn proxy(port: u16, cut: Arc<AtomicU8>) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let own = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
-            let (mut server, cut) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), cut.clone());
-            let (mut answers, mut back) = (server.try_clone().unwrap(), client.try_clone().unwrap());
+            let mut server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            let cut = cut.clone();
+            let mut answers = server.try_clone().unwrap();
+            let mut back = client.try_clone().unwrap();
             std::thread::spawn(move || std::io::copy(&mut answers, &mut back));
             std::thread::spawn(move || {
                 let mut bytes = [0; 8192];
                 while let Ok(count @ 1..) = client.read(&mut bytes) {
-                    let when = if holds(&bytes[..count], "COMMIT\0") { cut.swap(0, SeqCst) } else { 0 };
+                    let when = if holds(&bytes[..count], "COMMIT\0") {
+                        cut.swap(0, SeqCst)
+                    } else {
+                        0
+                    };
                     (when > 0).then(|| client.shutdown(std::net::Shutdown::Both));
                     (when != 1).then(|| server.write_all(&bytes[..count]));
                 }
@@ -42,7 +51,8 @@ fn proxy(port: u16, cut: Arc<AtomicU8>) -> u16 {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn the_store_conforms_reads_a_lost_commit_back_and_fences_a_stalled_owner() {
-    let (database, cut) = (Database::start(), Arc::new(AtomicU8::new(0)));
+    let database = Database::start();
+    let cut = Arc::new(AtomicU8::new(0));
     let [first, second] = std::thread::scope(|scope| {
         [(); 2]
             .map(|()| scope.spawn(|| postgres_store(&database.url(), "s").unwrap()))
@@ -50,59 +60,130 @@ fn the_store_conforms_reads_a_lost_commit_back_and_fences_a_stalled_owner() {
     });
     check_store(&*first, &*second);
 
-    let flaky =
-        postgres_store(&format!("postgres://postgres@127.0.0.1:{}/postgres", proxy(database.port, cut.clone())), "s")
-            .unwrap();
+    let flaky = postgres_store(
+        &format!(
+            "postgres://postgres@127.0.0.1:{}/postgres",
+            proxy(database.port, cut.clone())
+        ),
+        "s",
+    )
+    .unwrap();
     for (when, is_stored) in [(1, false), (2, true)] {
         cut.store(when, SeqCst);
-        let outcome = flaky.begin().unwrap().commit(vec![(vec![when], Some(vec![]))]);
+        let outcome = flaky
+            .begin()
+            .unwrap()
+            .commit(vec![(vec![when], Some(vec![]))]);
         assert_eq!(
-            (outcome.is_ok(), first.snapshot().unwrap().get(&[when]).unwrap().is_some()),
+            (
+                outcome.is_ok(),
+                first.snapshot().unwrap().get(&[when]).unwrap().is_some()
+            ),
             (is_stored, is_stored)
         );
     }
 
     let paused = first.begin().unwrap();
-    second.begin().unwrap().commit(vec![(b"k".into(), Some(b"second".into()))]).unwrap();
+    second
+        .begin()
+        .unwrap()
+        .commit(vec![(b"k".into(), Some(b"second".into()))])
+        .unwrap();
     assert!(paused.commit(vec![(b"k".into(), None)]).is_err());
     let _present = first.announce(7).unwrap();
     database.sh("psql -c 'UPDATE s.owners SET expires_at = now()'");
-    assert_has(first.begin().unwrap().commit(vec![(b"k".into(), None)]).unwrap_err(), "lease has expired");
-    assert!(!second.is_present(7).unwrap() && second.snapshot().unwrap().get(b"k").unwrap().is_some());
+    assert_has(
+        first
+            .begin()
+            .unwrap()
+            .commit(vec![(b"k".into(), None)])
+            .unwrap_err(),
+        "lease has expired",
+    );
+    assert!(
+        !second.is_present(7).unwrap() && second.snapshot().unwrap().get(b"k").unwrap().is_some()
+    );
     database.sh("psql -c 'INSERT INTO s.migrations VALUES (2)'");
-    assert_has(postgres_store(&database.url(), "s").err().unwrap(), "has version 2");
+    assert_has(
+        postgres_store(&database.url(), "s").err().unwrap(),
+        "has version 2",
+    );
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_journal_is_copied_with_its_chain_and_only_over_verified_tls() {
-    let (world, database) = (World::new(), Database::start());
+    let world = World::new();
+    let database = Database::start();
     let cli = |arguments: &[&str]| {
-        Done::of(world.command(arguments).env("COLOSSUS_DATABASE_URL", database.url()).spawn().unwrap())
+        Done::of(
+            world
+                .command(arguments)
+                .env("COLOSSUS_DATABASE_URL", database.url())
+                .spawn()
+                .unwrap(),
+        )
     };
     world.write("home/config.yaml", document(keys_in_environment()));
-    world.write("work/pg.yaml", document(merged(keys_in_environment(), database.document(5000))));
-    world.write("work/untrusting.yaml", document(json!({"storage": {"adapter": "postgres"}})));
-    let session = cli(&["run", "hello"]).json(0)["session_id"].as_str().unwrap().to_owned();
-    assert_has(cli(&["state", "copy", "--to", "untrusting.yaml"]).json(1), "certificate");
-    assert_eq!(cli(&["state", "copy", "--to", "pg.yaml"]).json(0), cli(&["audit", "verify"]).json(0));
-    assert_has(cli(&["state", "copy", "--to", "pg.yaml"]).json(1), "not empty");
+    world.write(
+        "work/pg.yaml",
+        document(merged(keys_in_environment(), database.document(5000))),
+    );
+    world.write(
+        "work/untrusting.yaml",
+        document(json!({"storage": {"adapter": "postgres"}})),
+    );
+    let session = cli(&["run", "hello"]).json(0)["session_id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    assert_has(
+        cli(&["state", "copy", "--to", "untrusting.yaml"]).json(1),
+        "certificate",
+    );
+    assert_eq!(
+        cli(&["state", "copy", "--to", "pg.yaml"]).json(0),
+        cli(&["audit", "verify"]).json(0)
+    );
+    assert_has(
+        cli(&["state", "copy", "--to", "pg.yaml"]).json(1),
+        "not empty",
+    );
     cli(&["--config", "pg.yaml", "run", "--session", &session, "again"]).json(0);
-    assert_eq!(cli(&["--config", "pg.yaml", "sessions", "messages", &session]).json(0).as_array().unwrap().len(), 4);
-    assert_eq!(cli(&["--config", "pg.yaml", "audit", "verify"]).json(0)["ok"], true);
+    assert_eq!(
+        cli(&["--config", "pg.yaml", "sessions", "messages", &session])
+            .json(0)
+            .as_array()
+            .unwrap()
+            .len(),
+        4
+    );
+    assert_eq!(
+        cli(&["--config", "pg.yaml", "audit", "verify"]).json(0)["ok"],
+        true
+    );
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn three_workers_drain_300_runs_through_a_kill_a_stall_and_a_restart() {
-    let server = Server::answering(|request| match &request.body["messages"].as_array().unwrap()[..] {
-        [prompt] => Turn::call(
-            "shell_run",
-            json!({"command": format!("echo {} >>log; sleep 0.1", prompt["content"].as_str().unwrap())}),
-        ),
-        _ => Turn::say("done"),
-    });
-    let (world, database) = (World::new(), Database::start());
+    let server =
+        Server::answering(
+            |request| match &request.body["messages"].as_array().unwrap()[..] {
+                [prompt] => Turn::call(
+                    "shell_run",
+                    json!({
+                        "command": format!(
+                            "echo {} >>log; sleep 0.1",
+                            prompt["content"].as_str().unwrap()
+                        ),
+                    }),
+                ),
+                _ => Turn::say("done"),
+            },
+        );
+    let world = World::new();
+    let database = Database::start();
     world.configure(&server, merged(database.document(3000), unconfined()));
     let open = || {
         Colossus::open_workspace(world.path("work"), Caller::cli())
@@ -127,38 +208,137 @@ fn three_workers_drain_300_runs_through_a_kill_a_stall_and_a_restart() {
                 .unwrap(),
         )
     };
-    let ([killed, stalled, _steady], done) = ([(); 3].map(|()| start()), || {
-        std::fs::read_to_string(world.path("work/log")).unwrap_or_default().lines().count()
-    });
+    let [killed, stalled, _steady] = [(); 3].map(|()| start());
+    let done = || {
+        std::fs::read_to_string(world.path("work/log"))
+            .unwrap_or_default()
+            .lines()
+            .count()
+    };
     eventually(|| done() > 30);
     drop(killed);
     eventually(|| done() > 60);
-    world.bare(&format!("kill -STOP {0}; sleep 5; kill -CONT {0}", stalled.0.id()));
+    world.bare(&format!(
+        "kill -STOP {0}; sleep 5; kill -CONT {0}",
+        stalled.0.id()
+    ));
     let before = done();
     eventually(|| done() > before + 20);
     database.sh("pg_ctl -D data -l log -m immediate restart");
 
     block_on(async {
-        let (colossus, deadline) =
-            (open().read_only().await.unwrap(), std::time::Instant::now() + Duration::from_secs(240));
+        let colossus = open().read_only().await.unwrap();
+        let deadline = std::time::Instant::now() + Duration::from_secs(240);
         let runs = loop {
             let runs = colossus.runs().list().limit(999).await.unwrap();
-            if runs.iter().all(|run| !matches!(run.status, RunStatus::Queued | RunStatus::Running)) {
+            if runs
+                .iter()
+                .all(|run| !matches!(run.status, RunStatus::Queued | RunStatus::Running))
+            {
                 break runs;
             }
             assert!(std::time::Instant::now() < deadline, "the runs do not end");
             tokio::time::sleep(Duration::from_secs(2)).await;
         };
-        let (log, mut seen) = (world.read("work/log"), HashSet::new());
-        assert!(log.lines().all(|line| seen.insert(line.parse::<usize>().unwrap())), "an effect happened twice");
+        let log = world.read("work/log");
+        let mut seen = HashSet::new();
+        assert!(
+            log.lines()
+                .all(|line| seen.insert(line.parse::<usize>().unwrap())),
+            "an effect happened twice"
+        );
         for (n, run) in runs.iter().rev().enumerate() {
             assert!(
-                run.status == RunStatus::OutcomeUnknown || (run.status == RunStatus::Completed && seen.contains(&n)),
+                run.status == RunStatus::OutcomeUnknown
+                    || (run.status == RunStatus::Completed && seen.contains(&n)),
                 "{run:?}"
             );
         }
-        let unknown = runs.iter().filter(|run| run.status == RunStatus::OutcomeUnknown).count();
+        let unknown = runs
+            .iter()
+            .filter(|run| run.status == RunStatus::OutcomeUnknown)
+            .count();
         println!("{unknown} of {} outcomes are unknown", runs.len());
         assert!(runs.len() == 300 && unknown < 40 && colossus.audit().verify().await.unwrap().ok);
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and pgbouncer"]
+fn the_store_works_behind_pgbouncer_in_both_modes_and_leaves_nothing_in_its_sessions() {
+    let world = World::new();
+    let database = Database::start();
+    let pooler = database.pooler(&world);
+    for mode in ["session", "transaction"] {
+        let url = format!("postgres://postgres@{}/{mode}", pooler.address);
+        let stores = std::thread::scope(|scope| {
+            [(); 4]
+                .map(|()| scope.spawn(|| postgres_store(&url, mode).unwrap()))
+                .map(|opening| opening.join().unwrap())
+        });
+        check_store(&*stores[0], &*stores[1]);
+        drop(stores);
+
+        let settings = json!({"schema": format!("{mode}_runs"), "tls": {"kind": "disabled"}});
+        world.write(
+            "home/config.yaml",
+            document(json!({"storage": {"adapter": "postgres", "postgres": settings}})),
+        );
+        let spawn = |arguments: &[&str]| {
+            world
+                .command(arguments)
+                .env("COLOSSUS_DATABASE_URL", &url)
+                .spawn()
+                .unwrap()
+        };
+        for queuing in [(); 4].map(|()| spawn(&["run", "--queued", "go"])) {
+            Done::of(queuing).json(0);
+        }
+        let _worker = Running(spawn(&["worker"]));
+        eventually(|| {
+            Done::of(spawn(&["runs", "list"]))
+                .stdout
+                .matches("completed")
+                .count()
+                == 4
+        });
+        assert_eq!(Done::of(spawn(&["audit", "verify"])).json(0)["ok"], true);
+    }
+
+    let leftovers = "SELECT (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'), \
+        (SELECT count(*) FROM pg_prepared_statements), current_setting('enable_seqscan')";
+    let port = pooler.address.rsplit(':').next().unwrap();
+    let seen = database.sh(&format!(
+        "for each in $(seq 20); do psql -At -h 127.0.0.1 -p {port} transaction -c \
+         \"{leftovers}\"; done | sort -u"
+    ));
+    assert_eq!(seen, "0|0|on\n");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_run_is_queued_while_a_worker_whose_lease_expired_reopens() {
+    let world = World::new();
+    let database = Database::start();
+    world.write("home/config.yaml", document(database.document(30_000)));
+    let spawn = |arguments: &[&str]| {
+        world
+            .command(arguments)
+            .env("COLOSSUS_DATABASE_URL", database.url())
+            .spawn()
+            .unwrap()
+    };
+    let _worker = Running(spawn(&["worker"]));
+    eventually(|| Done::of(spawn(&["worker", "--status"])).code == 0);
+    Done::of(spawn(&["run", "first"])).json(0);
+
+    database.sh("psql -c 'UPDATE colossus.owners SET expires_at = now()'");
+    Done::of(spawn(&["run", "--queued", "second"])).json(0);
+    eventually(|| {
+        Done::of(spawn(&["runs", "list"]))
+            .stdout
+            .matches("completed")
+            .count()
+            == 2
     });
 }

@@ -1,9 +1,12 @@
-use colossus_sdk::{ApprovalMode, JobId, JobInfo, Result};
+//! `colossus agents`: the jobs of child agents.
 
-use super::follow::underway;
-use super::records::{Listing, Shown};
+use colossus_sdk::{ApprovalMode, Colossus, JobId, JobInfo, Result};
+
+use super::common::evidence::export_evidence;
+use super::common::follow::follow_work;
+use super::common::records::{Field, Listing, Record};
 use crate::args::Global;
-use crate::output::{Exit, Output, brief, or_blank};
+use crate::output::{Exit, Output, or_blank, shorten};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -28,42 +31,58 @@ pub enum Command {
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
     let colossus = match command {
-        Command::Drain => global.act(ApprovalMode::Deny).await?,
-        _ => global.open(matches!(command, Command::List(_) | Command::Show { .. })).await?,
+        Command::Drain => global.open_for_tools(ApprovalMode::Deny).await?,
+        Command::List(_) | Command::Show { .. } => global.open_read_only().await?,
+        _ => global.builder().await?,
     };
     let jobs = colossus.agents();
-    output.record(&match command {
-        Command::List(listing) => return listing.show(jobs.list(), |id| jobs.in_session(id), output).await,
-        Command::Drain => {
-            let taken = underway(|| jobs.drain(), false, output).await?;
-            let exit = output
-                .records(&taken)
-                .map(|shown| shown.or_worst(taken.iter().filter_map(|job| job.error.as_ref().map(Exit::from))))?;
-            return Ok(super::audit::drain_after(&colossus, exit).await);
+    match command {
+        Command::Queue { task, agent } => {
+            output.record(&jobs.queue(&task, agent.as_deref()).await?)
         }
-        Command::Queue { task, agent } => jobs.queue(&task, agent.as_deref()).await?,
-        Command::Show { id } => jobs.get(id).await?,
-        Command::Cancel { id } => jobs.cancel(id).await?,
-        Command::Requeue { id } => jobs.requeue(id).await?,
-    })
+        Command::List(listing) => {
+            let in_session = |id| jobs.in_session(id);
+            listing.show(jobs.list(), in_session, output).await
+        }
+        Command::Show { id } => output.record(&jobs.get(id).await?),
+        Command::Drain => drain(&colossus, output).await,
+        Command::Cancel { id } => output.record(&jobs.cancel(id).await?),
+        Command::Requeue { id } => output.record(&jobs.requeue(id).await?),
+    }
 }
 
-impl Shown for JobInfo {
-    const HEADS: &[&str] = &["status", "agent", "task"];
+/// Runs the jobs that wait, and returns the exit code of the one that ended worst.
+async fn drain(colossus: &Colossus, output: Output) -> Result<Exit> {
+    let jobs = follow_work(|| colossus.agents().drain(), false, output).await?;
+    let errors = jobs.iter().filter_map(|job| job.error.as_ref());
+    let exit = output.records(&jobs)?.or_worst(errors.map(Exit::from));
+    export_evidence(colossus).await;
+    Ok(exit)
+}
+
+impl Record for JobInfo {
+    const HEADINGS: &[&str] = &["id", "status", "agent", "task"];
 
     fn cells(&self) -> Vec<String> {
-        vec![self.id.to_string(), self.status.to_string(), or_blank(self.agent.as_ref()), self.task.clone()]
+        vec![
+            self.id.to_string(),
+            self.status.to_string(),
+            or_blank(self.agent.as_ref()),
+            self.task.clone(),
+        ]
     }
 
-    fn details(&self) -> (Vec<(&'static str, String)>, &str) {
-        let ids = [
+    fn details(&self) -> Vec<Field> {
+        vec![
             ("parent", or_blank(self.parent_run_id)),
             ("run", or_blank(self.run_id)),
             ("session", or_blank(self.session_id)),
-        ];
-        (
-            [&ids[..], &[("task", brief(&self.task, 600)), ("error", or_blank(self.error.as_ref()))]].concat(),
-            &self.output,
-        )
+            ("task", shorten(&self.task, 600)),
+            ("error", or_blank(self.error.as_ref())),
+        ]
+    }
+
+    fn body(&self) -> &str {
+        &self.output
     }
 }

@@ -1,74 +1,124 @@
-use colossus_sdk::{Answer, Approval, ApprovalId, Colossus, EffectRequest, Result, RunStatus};
+//! `colossus approvals`: the requests that parked runs wait for.
 
-use crate::args::{Global, Page};
+use colossus_sdk::operations::replies::Answered;
+use colossus_sdk::{
+    Answer, Approval, ApprovalId, Caller, Colossus, EffectRequest, Result, RunStatus,
+};
+
+use crate::args::{Global, WithinPage, json_object};
 use crate::output::{Exit, Output, or_blank};
+use crate::prompts::describe_approval;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the approvals without an answer, with the exact command or diff of each
-    List(Page<ApprovalId>),
+    List(WithinPage<ApprovalId>),
     /// Allow one request, once
-    Approve { id: ApprovalId },
+    Approve {
+        #[command(flatten)]
+        details: Details,
+        /// Make the call with these arguments instead; they are checked and decided afresh
+        #[arg(long, value_name = "JSON", value_parser = json_object)]
+        arguments: Option<serde_json::Value>,
+    },
     /// Refuse one request
-    Deny { id: ApprovalId },
+    Deny(Details),
+}
+
+/// What both answers have.
+#[derive(clap::Args)]
+pub struct Details {
+    id: ApprovalId,
+    /// Why; the model is told the reason for a denial or a change
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Record this user as the one who answered
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
 }
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
-    let (id, answer) = match command {
-        Command::Approve { id } => (id, Answer::Approve),
-        Command::Deny { id } => (id, Answer::Deny),
-        Command::List(page) => {
-            let entry = |approval: &Approval| {
-                let request = &approval.request;
-                let of = request
-                    .workflow_run_id
-                    .map(|id| format!("workflow run {id}"))
-                    .or(request.run_id.map(|id| format!("run {id}")))
-                    .or(request.call_id.clone());
-                format!("approval {} of {}\n{}\n", approval.id, or_blank(of), describe(approval))
-            };
-            let waiting = page.of(global.inspect().await?.approvals().list()).await?;
-            return output
-                .show(&waiting, |all| if all.is_empty() { "none".into() } else { all.iter().map(entry).collect() });
+    match command {
+        Command::List(WithinPage { page, within }) => {
+            let approvals = global.open_read_only().await?.approvals();
+            let list = page.apply(approvals.list());
+            let waiting = if within { list.within() } else { list }.await?;
+            output.show(&waiting, |waiting| {
+                if waiting.is_empty() {
+                    return "none".into();
+                }
+                waiting.iter().map(describe_entry).collect()
+            })
         }
-    };
-    let colossus = global.builder().await?;
-    let request = colossus.approvals().answer(id, answer).await?.request;
-    let (answered, next) = (
-        serde_json::json!({"id": id, "answer": answer, "run_id": request.run_id}),
-        continuation(&colossus, &request).await?,
-    );
-    output.show(&answered, |_| format!("answered; continue with `colossus {next}`"))
+        Command::Approve { details, arguments } => {
+            answer(details, Answer::Approve, arguments, global, output).await
+        }
+        Command::Deny(details) => answer(details, Answer::Deny, None, global, output).await,
+    }
 }
 
-/// A child goes on when its parent does, and a goal's run when the goal does.
-async fn continuation(colossus: &Colossus, request: &EffectRequest) -> Result<String> {
-    let run = match (request.workflow_run_id, request.run_id) {
-        (Some(workflow), _) => return Ok(format!("workflow resume {workflow}")),
-        (_, None) => {
-            return Ok(format!(
-                "goals resume {}",
-                request.call_id.as_deref().unwrap_or_default().trim_start_matches("goal:")
-            ));
-        }
-        (_, Some(run)) => run,
+fn describe_entry(approval: &Approval) -> String {
+    let request = &approval.request;
+    let asker = match (request.workflow_run_id, request.run_id) {
+        (Some(id), _) => format!("workflow run {id}"),
+        (None, Some(id)) => format!("run {id}"),
+        (None, None) => or_blank(request.call_id.as_ref()),
     };
-    let mut run = colossus.runs().get(run).await?;
-    if let Some(parent) = run.parent_run_id {
-        run = colossus.runs().get(parent).await?;
+    let details = describe_approval(approval);
+    format!("approval {} of {asker}\n{details}\n", approval.id)
+}
+
+async fn answer(
+    details: Details,
+    answer: Answer,
+    arguments: Option<serde_json::Value>,
+    global: &Global,
+    output: Output,
+) -> Result<Exit> {
+    let colossus = global.builder().await?;
+    let mut answering = colossus.approvals().answer(details.id, answer);
+    if let Some(reason) = details.reason {
+        answering = answering.reason(reason);
     }
-    Ok(match (run.goal_id, run.job_id) {
-        (Some(goal), _) => format!("goals resume {goal}"),
-        (_, Some(_)) => "agents drain".into(),
-        _ if run.status == RunStatus::Queued => "worker".into(),
-        _ => format!("runs resume {}", run.id),
+    if let Some(name) = details.by {
+        answering = answering.by(Caller::user(&name));
+    }
+    if let Some(arguments) = arguments {
+        answering = answering.arguments(arguments);
+    }
+    let approval = answering.await?;
+    let next_command = command_to_continue(&colossus, &approval.request).await?;
+    output.show(&Answered::new(&approval, answer), |_| {
+        format!("answered; continue with `colossus {next_command}`")
     })
 }
 
-/// All of the request, with a bar before each line of it so that it cannot pass for the question.
-pub fn describe(approval: &Approval) -> String {
-    let request = &approval.request;
-    let detail = approval.preview.clone().unwrap_or_else(|| format!("{:#}", request.arguments));
-    let lines: String = detail.lines().map(|line| format!("  | {line}\n")).collect();
-    format!("{} needs approval: {}\n{lines}", request.tool.as_ref().unwrap_or(&request.action), approval.reason)
+/// Returns the command that continues the work which made this request.
+async fn command_to_continue(colossus: &Colossus, request: &EffectRequest) -> Result<String> {
+    if let Some(id) = request.workflow_run_id {
+        return Ok(format!("workflow resume {id}"));
+    }
+    let Some(run_id) = request.run_id else {
+        // A goal's check belongs to no run. Its call id names the goal.
+        let call_id = request.call_id.as_deref().unwrap_or_default();
+        return Ok(format!(
+            "goals resume {}",
+            call_id.trim_start_matches("goal:")
+        ));
+    };
+
+    // A child goes on when its parent does, and a goal's run when the goal does.
+    let mut run = colossus.runs().get(run_id).await?;
+    if let Some(parent) = run.parent_run_id {
+        run = colossus.runs().get(parent).await?;
+    }
+    Ok(if let Some(goal) = run.goal_id {
+        format!("goals resume {goal}")
+    } else if run.job_id.is_some() {
+        "agents drain".into()
+    } else if run.status == RunStatus::Queued {
+        "worker".into()
+    } else {
+        format!("runs resume {}", run.id)
+    })
 }

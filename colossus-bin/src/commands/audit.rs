@@ -1,15 +1,24 @@
+//! `colossus audit`: checks and exports the journal's evidence.
+
 use std::fs::File;
 use std::io::{self, BufReader, IsTerminal, Read};
 use std::path::PathBuf;
 
-use colossus_sdk::{AnchorState, AnchorStatus, Audit, Colossus, ErrorKind, ExportStatus, Result, Verification};
+use colossus_sdk::operations::replies::ErrorReply;
+use colossus_sdk::{
+    AnchorState, AnchorStatus, Audit, Error, ErrorKind, ExportStatus, Result, Verification,
+    check_export,
+};
+use hex::{FromHex, FromHexError};
 
+use super::common::evidence::show_verification;
 use crate::args::Global;
-use crate::output::{ErrorJson, Exit, Output, fields, json, or_blank, print};
-use crate::terminal::note;
+use crate::output::{Exit, Output, fields, json, or_blank, print};
 
 /// How many records an export holds in memory.
-const PAGE: usize = 1000;
+const PAGE_RECORDS: usize = 1000;
+/// How many columns the progress bar has.
+const BAR_WIDTH: usize = 40;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -39,7 +48,7 @@ pub enum Command {
         #[arg(required = true)]
         files: Vec<PathBuf>,
         /// The signer's, in hex; repeat it for retired keys
-        #[arg(long, required = true, value_name = "KEY", value_parser = |text: &str| <[u8; 32] as hex::FromHex>::from_hex(text))]
+        #[arg(long, required = true, value_name = "KEY", value_parser = parse_public_key)]
         public_key: Vec<[u8; 32]>,
     },
     /// Compare the journal with its anchor, and show the public key; exits 1 if they disagree
@@ -52,124 +61,163 @@ pub enum Command {
     ExporterDrain,
 }
 
+fn parse_public_key(text: &str) -> Result<[u8; 32], FromHexError> {
+    FromHex::from_hex(text)
+}
+
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
     match command {
         Command::Verify => match global.builder().read_only().await {
-            Err(error) if error.kind() == ErrorKind::Damaged => {
-                let found = serde_json::json!({"ok": false, "event_count": 0, "head_hash": null, "first_bad_sequence": 1, "fault": error.message(), "error": ErrorJson::from(&error)});
-                output.show(&found, |_| error.to_string()).map(|_| Exit::Failed)
-            }
-            opened => verdict(&verify(opened?.audit()).await?, output),
+            Ok(colossus) => show_verification(&verify(colossus.audit()).await?, output),
+            Err(error) if error.kind() == ErrorKind::Damaged => show_unreadable(&error, output),
+            Err(error) => Err(error),
         },
-        Command::Check { files, public_key } => verdict(
-            &colossus_sdk::check_export(BufReader::new(Joined { files: files.into_iter(), open: None }), &public_key)?,
-            output,
-        ),
-        Command::AnchorStatus => anchor(&global.builder().read_only().await?.audit().anchor_status().await?, output),
-        Command::AnchorAccept => anchor(&global.builder().await?.audit().accept_anchor().await?, output),
-        Command::ExporterStatus => output.show(&global.inspect().await?.audit().exporter_status().await?, exported),
-        Command::ExporterDrain => output.show(&global.builder().await?.audit().drain().await?, exported),
         Command::Show { from, limit } => {
-            let audit = global.inspect().await?.audit();
-            output.table(&audit.records(from, limit).await?, ["seq", "time", "event", "action", "actor"], |record| {
-                let action = or_blank(record.context.get("action"));
-                [
-                    record.sequence.to_string(),
-                    record.timestamp.to_string(),
-                    record.event_type.clone(),
-                    action,
-                    record.actor.clone(),
-                ]
-            })
+            show_records(global.open_read_only().await?.audit(), from, limit, output).await
         }
-        Command::Export { mut from, limit } => {
-            let (audit, mut left) = (global.inspect().await?.audit(), limit.unwrap_or(usize::MAX));
-            while let page @ [.., last] = &audit.records(from, left.min(PAGE)).await?[..] {
-                if let Err(exit) =
-                    print(&page.iter().map(|record| json(serde_json::to_string(record)) + "\n").collect::<String>())
-                {
-                    return Ok(exit);
-                }
-                (from, left) = (last.sequence + 1, left - page.len());
-            }
-            Ok(Exit::Done)
+        Command::Export { from, limit } => {
+            let audit = global.open_read_only().await?.audit();
+            export(audit, from, limit.unwrap_or(usize::MAX)).await
+        }
+        Command::Check { files, public_key } => {
+            let export = BufReader::new(JoinedFiles {
+                unopened: files.into_iter(),
+                current: None,
+            });
+            show_verification(&check_export(export, &public_key)?, output)
+        }
+        Command::AnchorStatus => {
+            let audit = global.builder().read_only().await?.audit();
+            show_anchor(&audit.anchor_status().await?, output)
+        }
+        Command::AnchorAccept => {
+            let audit = global.builder().await?.audit();
+            show_anchor(&audit.accept_anchor().await?, output)
+        }
+        Command::ExporterStatus => {
+            let audit = global.open_read_only().await?.audit();
+            output.show(&audit.exporter_status().await?, describe_exporter)
+        }
+        Command::ExporterDrain => {
+            let audit = global.builder().await?.audit();
+            output.show(&audit.drain().await?, describe_exporter)
         }
     }
 }
 
-/// Draws a bar at a terminal.
+/// Verifies the journal, with a progress bar if stderr is a terminal.
 async fn verify(audit: Audit) -> Result<Verification> {
-    const WIDTH: usize = 40;
     if !io::stderr().is_terminal() {
         return audit.verify().await;
     }
-    let mut shown = None;
-    let draw = move |done: u64, total: u64| {
+    let mut shown_percent = None;
+    let draw_bar = move |done: u64, total: u64| {
         let percent = (done * 100 / total.max(1)).min(100) as usize;
-        if shown.replace(percent) != Some(percent) {
-            eprint!("\r[{:WIDTH$}] {percent:3}%", "#".repeat(percent * WIDTH / 100));
+        if shown_percent != Some(percent) {
+            shown_percent = Some(percent);
+            let filled = "#".repeat(percent * BAR_WIDTH / 100);
+            eprint!("\r[{filled:BAR_WIDTH$}] {percent:3}%");
         }
     };
-    let found = audit.verify_with(draw).await;
-    eprint!("\r{:1$}\r", "", WIDTH + 7);
-    found
+    let verification = audit.verify_with(draw_bar).await;
+    let blank_line = " ".repeat(BAR_WIDTH + "[] 100%".len());
+    eprint!("\r{blank_line}\r");
+    verification
 }
 
-pub fn verdict(found: &Verification, output: Output) -> Result<Exit> {
-    let shown = output.show(found, |found| match found.first_bad_sequence {
-        None => format!("ok: {} records, head {}", found.event_count, found.head_hash),
-        Some(bad) => format!("damaged from record {bad}: {}", or_blank(found.fault.as_ref())),
+/// Prints a state that is too damaged to open as a verification that failed at its first record.
+fn show_unreadable(error: &Error, output: Output) -> Result<Exit> {
+    let verification = serde_json::json!({
+        "ok": false,
+        "event_count": 0,
+        "head_hash": null,
+        "first_bad_sequence": 1,
+        "fault": error.message(),
+        "error": ErrorReply::from(error),
     });
-    if found.ok { shown } else { Ok(Exit::Failed) }
+    output.show(&verification, |_| error.to_string())?;
+    Ok(Exit::Failed)
 }
 
-fn anchor(found: &AnchorStatus, output: Output) -> Result<Exit> {
-    let shown = output.show(found, |found| {
-        fields([
-            ("status", found.status.to_string()),
-            ("place", or_blank(found.place.as_ref())),
-            ("anchored", or_blank(found.sequence)),
-            ("records", found.event_count.to_string()),
-            ("public key", or_blank(found.public_key.as_ref())),
-        ])
-    });
-    if matches!(found.status, AnchorState::Ok | AnchorState::Disabled) { shown } else { Ok(Exit::Failed) }
+async fn show_records(audit: Audit, from: u64, limit: usize, output: Output) -> Result<Exit> {
+    let records = audit.records(from, limit).await?;
+    let headings = ["seq", "time", "event", "action", "actor"];
+    output.table(&records, headings, |record| {
+        [
+            record.sequence.to_string(),
+            record.timestamp.to_string(),
+            record.event_type.clone(),
+            or_blank(record.context.get("action")),
+            record.actor.clone(),
+        ]
+    })
 }
 
-fn exported(status: &ExportStatus) -> String {
-    match &status.destination {
-        Some(destination) => {
-            format!("{} records exported to {destination}, {} pending", status.exported, status.pending)
+/// Prints records as JSON, one on each line and a page at a time.
+async fn export(audit: Audit, mut from: u64, mut remaining: usize) -> Result<Exit> {
+    loop {
+        let page = audit.records(from, remaining.min(PAGE_RECORDS)).await?;
+        let Some(last) = page.last() else {
+            return Ok(Exit::Done);
+        };
+        let lines: String = page
+            .iter()
+            .map(|record| json(serde_json::to_string(record)) + "\n")
+            .collect();
+        if let Err(exit) = print(&lines) {
+            return Ok(exit);
         }
-        None => "audit.exporter is disabled".into(),
+        from = last.sequence + 1;
+        remaining -= page.len();
     }
 }
 
-/// Exports what a run added. A failure loses nothing, so it only warns.
-pub async fn drain_after<T>(colossus: &Colossus, outcome: T) -> T {
-    if !colossus.is_connected()
-        && let Err(error) = colossus.audit().drain().await
-    {
-        note(&format!("warning: {error}"));
-    }
-    outcome
+/// Prints the anchor's status, and returns `Failed` if it disagrees with the journal.
+fn show_anchor(anchor: &AnchorStatus, output: Output) -> Result<Exit> {
+    let exit = output.show(anchor, |anchor| {
+        fields([
+            ("status", anchor.status.to_string()),
+            ("place", or_blank(anchor.place.as_ref())),
+            ("anchored", or_blank(anchor.sequence)),
+            ("records", anchor.event_count.to_string()),
+            ("public key", or_blank(anchor.public_key.as_ref())),
+        ])
+    })?;
+    let agrees = matches!(anchor.status, AnchorState::Ok | AnchorState::Disabled);
+    Ok(exit.or_failed_unless(agrees))
 }
 
-/// Reads files one after another, with one open at a time.
-struct Joined {
-    files: std::vec::IntoIter<PathBuf>,
-    open: Option<File>,
+fn describe_exporter(status: &ExportStatus) -> String {
+    let Some(destination) = &status.destination else {
+        return "audit.exporter is disabled".into();
+    };
+    format!(
+        "{} records exported to {destination}, {} pending",
+        status.exported, status.pending
+    )
 }
 
-impl Read for Joined {
+/// Reads files one after another, with only one open at a time.
+struct JoinedFiles {
+    unopened: std::vec::IntoIter<PathBuf>,
+    current: Option<File>,
+}
+
+impl Read for JoinedFiles {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            if let Some(read @ 1..) = self.open.as_mut().map(|file| file.read(buffer)).transpose()? {
-                return Ok(read);
+            if let Some(file) = &mut self.current {
+                let count = file.read(buffer)?;
+                if count > 0 {
+                    return Ok(count);
+                }
             }
-            let Some(path) = self.files.next() else { return Ok(0) };
-            self.open =
-                Some(File::open(&path).map_err(|cause| io::Error::other(format!("{}: {cause}", path.display())))?);
+            let Some(path) = self.unopened.next() else {
+                return Ok(0);
+            };
+            let file = File::open(&path)
+                .map_err(|cause| io::Error::other(format!("{}: {cause}", path.display())))?;
+            self.current = Some(file);
         }
     }
 }

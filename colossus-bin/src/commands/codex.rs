@@ -1,3 +1,5 @@
+//! `colossus codex`: signs in with ChatGPT by running the Codex CLI.
+
 use std::process::Stdio;
 
 use colossus_sdk::{Error, ErrorKind, Result};
@@ -19,7 +21,7 @@ pub enum Command {
 }
 
 pub fn execute(command: Command, output: Output) -> Result<Exit> {
-    let words: &[&str] = match command {
+    let arguments: &[&str] = match command {
         Command::Login { device_auth: false } => &["login"],
         Command::Login { device_auth: true } => &["login", "--device-auth"],
         Command::Status => &["login", "status"],
@@ -27,12 +29,17 @@ pub fn execute(command: Command, output: Output) -> Result<Exit> {
     };
     let mut codex = std::process::Command::new("codex");
     // Colossus can read the sign-in only from the file.
-    codex.args(["-c", "cli_auth_credentials_store=\"file\""]).args(words).stdout(Stdio::from(std::io::stderr()));
+    codex
+        .args(["-c", "cli_auth_credentials_store=\"file\""])
+        .args(arguments)
+        .stdout(Stdio::from(std::io::stderr()));
     let status = codex.status().map_err(|cause| {
         Error::new(ErrorKind::Config, "cannot start the Codex CLI")
             .with_source(cause)
             .with_remedy("install it with `npm install -g @openai/codex`")
     })?;
-    let shown = output.show(&serde_json::json!({"ok": status.success()}), |_| String::new());
-    if status.success() { shown } else { Ok(Exit::Failed) }
+    let reply = serde_json::json!({"ok": status.success()});
+    Ok(output
+        .show(&reply, |_| String::new())?
+        .or_failed_unless(status.success()))
 }

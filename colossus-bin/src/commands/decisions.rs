@@ -1,6 +1,9 @@
+//! `colossus decisions`: what has been settled in a session.
+
 use colossus_sdk::{DecisionId, DecisionInfo, Result};
 
-use super::records::{InSession, Listing, Shown};
+use super::common::records::{Field, Listing, Record};
+use super::common::session::InSession;
 use crate::args::Global;
 use crate::output::{Exit, Output, or_blank};
 
@@ -23,25 +26,44 @@ pub enum Command {
 }
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
-    let colossus = global.open(matches!(command, Command::List(_) | Command::Show { .. })).await?;
+    let is_read_only = matches!(command, Command::List(_) | Command::Show { .. });
+    let colossus = global.open(is_read_only).await?;
     let decisions = colossus.decisions();
-    output.record(&match command {
-        Command::List(listing) => return listing.show(decisions.list(), |id| decisions.in_session(id), output).await,
-        Command::Create { text, session } => decisions.create(session.of(&colossus).await?, &text).await?,
-        Command::Show { id } => decisions.get(id).await?,
-        Command::Supersede { id, text } => decisions.supersede(id, &text).await?,
-        Command::Archive { id } => decisions.archive(id).await?,
-    })
+    match command {
+        Command::Create { text, session } => {
+            let session = session.resolve(&colossus).await?;
+            output.record(&decisions.create(session, &text).await?)
+        }
+        Command::List(listing) => {
+            let in_session = |id| decisions.in_session(id);
+            listing.show(decisions.list(), in_session, output).await
+        }
+        Command::Show { id } => output.record(&decisions.get(id).await?),
+        Command::Supersede { id, text } => output.record(&decisions.supersede(id, &text).await?),
+        Command::Archive { id } => output.record(&decisions.archive(id).await?),
+    }
 }
 
-impl Shown for DecisionInfo {
-    const HEADS: &[&str] = &["status", "session", "text"];
+impl Record for DecisionInfo {
+    const HEADINGS: &[&str] = &["id", "status", "session", "text"];
 
     fn cells(&self) -> Vec<String> {
-        vec![self.id.to_string(), self.status.to_string(), self.session_id.to_string(), self.text.clone()]
+        vec![
+            self.id.to_string(),
+            self.status.to_string(),
+            self.session_id.to_string(),
+            self.text.clone(),
+        ]
     }
 
-    fn details(&self) -> (Vec<(&'static str, String)>, &str) {
-        (vec![("supersedes", or_blank(self.supersedes)), ("superseded by", or_blank(self.superseded_by))], &self.text)
+    fn details(&self) -> Vec<Field> {
+        vec![
+            ("supersedes", or_blank(self.supersedes)),
+            ("superseded by", or_blank(self.superseded_by)),
+        ]
+    }
+
+    fn body(&self) -> &str {
+        &self.text
     }
 }

@@ -1,76 +1,100 @@
-//! Commands that call one tool, with no model.
+//! The commands that call one tool with no model: `echo`, `process`, `network` and `search`.
 
-use colossus_sdk::{ApprovalMode, Command, CommandOutput, Error, ErrorKind, HttpRequest, HttpResponse, Result};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use colossus_sdk::operations::replies::ToolText;
+use colossus_sdk::{Command, CommandOutput, HttpRequest, HttpResponse, Result, SearchResult};
+use serde_json::json;
 
+use super::common::tool_call::{call_tool, parse_result};
 use crate::args::Global;
-use crate::interrupts::Interrupts;
-use crate::output::{Exit, Output};
-use crate::terminal::{note, note_piece};
+use crate::output::{Exit, Output, shorten};
+use crate::terminal::{note, note_inline};
+
+#[derive(clap::Subcommand)]
+pub enum Process {
+    /// Run a program in the sandbox; exits 1 unless it succeeds
+    Run {
+        executable: String,
+        #[arg(last = true, value_name = "ARGS")]
+        arguments: Vec<String>,
+    },
+}
+
+#[derive(clap::Subcommand)]
+pub enum Network {
+    /// Fetch a URL; exits 1 for a status of 400 or more
+    Get { url: String },
+}
+
+#[derive(clap::Subcommand)]
+pub enum Search {
+    /// Ask the configured search engine
+    Query {
+        query: String,
+        /// The most results
+        #[arg(long, default_value_t = 10)]
+        limit: usize,
+    },
+}
 
 pub async fn echo(message: String, global: &Global, output: Output) -> Result<Exit> {
-    let echoed = call(global, "echo", serde_json::json!({"message": message})).await?;
-    output.show(&serde_json::json!({"output": echoed}), |_| echoed.clone())
+    let echoed = call_tool(global, "echo", json!({"message": message})).await?;
+    output.show(&ToolText::from(echoed), |reply| reply.output.clone())
 }
 
-pub async fn process(argv: impl Iterator<Item = String>, global: &Global, output: Output) -> Result<Exit> {
-    let done: CommandOutput = parse(&call(global, "shell.run", Command::argv(argv)).await?)?;
-    let shown = output.show(&done, |done| done.stdout.clone());
+pub async fn process(command: Process, global: &Global, output: Output) -> Result<Exit> {
+    let Process::Run {
+        executable,
+        arguments,
+    } = command;
+    let argv = [executable].into_iter().chain(arguments);
+    let result = call_tool(global, "shell.run", Command::argv(argv)).await?;
+    let ended: CommandOutput = parse_result(&result)?;
+
+    let exit = output.show(&ended, |ended| ended.stdout.clone())?;
     if !output.is_json() {
-        note_piece(&done.stderr);
-        done.notes.iter().for_each(|line| note(&format!("note: {line}")));
-        done.exit_code.filter(|&code| code != 0).inspect(|code| note(&format!("the command exited with {code}")));
+        note_inline(&ended.stderr);
+        for line in &ended.notes {
+            note(&format!("note: {line}"));
+        }
+        if let Some(code) = ended.exit_code
+            && code != 0
+        {
+            note(&format!("the command exited with {code}"));
+        }
     }
-    if done.exit_code == Some(0) { shown } else { Ok(Exit::Failed) }
+    Ok(exit.or_failed_unless(ended.exit_code == Some(0)))
 }
 
-pub async fn get(url: String, global: &Global, output: Output) -> Result<Exit> {
-    let response: HttpResponse = parse(&call(global, "network.http", HttpRequest::new("GET", url)).await?)?;
-    if !output.is_json() && (response.status >= 300 || response.truncated) {
-        note(&format!(
-            "HTTP {}{}",
-            response.status,
-            if response.truncated { ", cut at sandbox.maxOutputBytes" } else { "" }
-        ));
+pub async fn network(command: Network, global: &Global, output: Output) -> Result<Exit> {
+    let Network::Get { url } = command;
+    let result = call_tool(global, "network.http", HttpRequest::new("GET", url)).await?;
+    let response: HttpResponse = parse_result(&result)?;
+
+    if !output.is_json() {
+        let status = response.status;
+        if response.truncated {
+            note(&format!("HTTP {status}, cut at sandbox.maxOutputBytes"));
+        } else if status >= 300 {
+            note(&format!("HTTP {status}"));
+        }
     }
-    let shown = output.show(&response, |response| response.body.clone());
-    if response.status < 400 { shown } else { Ok(Exit::Failed) }
+    let exit = output.show(&response, |response| response.body.clone())?;
+    Ok(exit.or_failed_unless(response.status < 400))
 }
 
-pub async fn search(query: String, limit: usize, global: &Global, output: Output) -> Result<Exit> {
-    let results: Vec<colossus_sdk::SearchResult> =
-        parse(&call(global, "web.search", serde_json::json!({"query": query, "limit": limit})).await?)?;
-    let line = |text: &Option<String>| crate::output::brief(text.as_deref().unwrap_or_default(), 300);
+pub async fn search(command: Search, global: &Global, output: Output) -> Result<Exit> {
+    let Search::Query { query, limit } = command;
+    let arguments = json!({"query": query, "limit": limit});
+    let result = call_tool(global, "web.search", arguments).await?;
+    let results: Vec<SearchResult> = parse_result(&result)?;
     output.show(&results, |results| {
-        results
-            .iter()
-            .map(|one| {
-                format!("{}\n  {}\n  {}\n", line(&one.title), crate::output::brief(&one.url, 2000), line(&one.snippet))
-            })
-            .collect()
+        results.iter().map(describe_search_result).collect()
     })
 }
 
-pub async fn call(global: &Global, tool: &str, arguments: impl Serialize) -> Result<String> {
-    let colossus = global.act(ApprovalMode::Deny).await?;
-    until_interrupted(&colossus, colossus.call_tool(tool, arguments)).await
-}
-
-/// An interrupt cancels the work, and waits for that to be recorded.
-pub async fn until_interrupted<T>(
-    colossus: &colossus_sdk::Colossus,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    let mut interrupts = Interrupts::listen();
-    tokio::select! { output = work => return output,
-        () = interrupts.next() => {}
-    }
-    colossus.clone().shutdown().await;
-    Err(Error::new(ErrorKind::Cancelled, "cancelled"))
-}
-
-pub fn parse<T: DeserializeOwned>(result: &str) -> Result<T> {
-    serde_json::from_str(result)
-        .map_err(|cause| Error::new(ErrorKind::Tool, "the result cannot be read").with_source(cause))
+fn describe_search_result(result: &SearchResult) -> String {
+    let title = shorten(result.title.as_deref().unwrap_or_default(), 300);
+    let url = shorten(&result.url, 2000);
+    let snippet = shorten(result.snippet.as_deref().unwrap_or_default(), 300);
+    format!("{title}\n  {url}\n  {snippet}\n")
 }

@@ -1,12 +1,14 @@
+//! `colossus effects`: the effects whose outcome is unknown.
+
 use colossus_sdk::{EffectId, Result};
 
-use crate::args::{Global, Page};
-use crate::output::{Exit, Output, brief, or_blank};
+use crate::args::{Global, WithinPage};
+use crate::output::{Exit, Output, or_blank, shorten};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the effects that may or may not have happened, newest first
-    List(Page<EffectId>),
+    List(WithinPage<EffectId>),
     /// Record what really became of one; the session's model is told
     Settle {
         effect_id: EffectId,
@@ -25,22 +27,36 @@ pub enum Outcome {
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
     match command {
-        Command::List(page) => {
-            let effects = page.of(global.inspect().await?.effects().list()).await?;
-            output.table(&effects, ["id", "started", "run", "action", "arguments"], |effect| {
+        Command::List(WithinPage { page, within }) => {
+            let effects = global.open_read_only().await?.effects();
+            let list = page.apply(effects.list());
+            let unknown = if within { list.within() } else { list }.await?;
+            let headings = ["id", "started", "run", "action", "arguments"];
+            output.table(&unknown, headings, |effect| {
                 [
                     effect.id.to_string(),
                     effect.started_at.to_string(),
                     or_blank(effect.run_id),
                     effect.action.clone(),
-                    brief(&effect.arguments, 80),
+                    shorten(&effect.arguments, 80),
                 ]
             })
         }
-        Command::Settle { effect_id, outcome, note } => {
-            let settled =
-                global.builder().await?.effects().settle(effect_id, outcome == Outcome::Happened, note).await?;
-            output.show(&settled, |effect| format!("settled {} {}", effect.action, brief(&effect.arguments, 80)))
+        Command::Settle {
+            effect_id,
+            outcome,
+            note,
+        } => {
+            let effects = global.builder().await?.effects();
+            let has_happened = outcome == Outcome::Happened;
+            let settled = effects.settle(effect_id, has_happened, note).await?;
+            output.show(&settled, |effect| {
+                format!(
+                    "settled {} {}",
+                    effect.action,
+                    shorten(&effect.arguments, 80)
+                )
+            })
         }
     }
 }

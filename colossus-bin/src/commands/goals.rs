@@ -1,9 +1,14 @@
-use colossus_sdk::{ApprovalMode, Colossus, GoalBuilder, GoalCheck, GoalId, GoalInfo, GoalStatus, Result, SessionId};
+//! `colossus goals`: objectives that take several runs.
 
-use super::follow::{show_stopped, underway};
-use super::records::{Listing, Shown};
+use colossus_sdk::{
+    ApprovalMode, Colossus, GoalBuilder, GoalCheck, GoalId, GoalInfo, GoalStatus, Result, SessionId,
+};
+
+use super::common::evidence::export_evidence;
+use super::common::follow::{follow_work, show_stopped};
+use super::common::records::{Field, Listing, Record};
 use crate::args::Global;
-use crate::output::{Exit, Output, brief, or_blank};
+use crate::output::{Exit, Output, or_blank, shorten};
 use crate::terminal::note;
 
 #[derive(clap::Subcommand)]
@@ -18,12 +23,13 @@ pub enum Command {
         #[arg(long)]
         role: Option<String>,
         #[command(flatten)]
-        bounds: Bounds,
+        stop_conditions: StopConditions,
         /// Show text and tool activity on stderr as they happen
         #[arg(long)]
         stream: bool,
     },
-    /// Go on with a goal that was stopped, killed or blocked; approvals park it, unless --approval-mode says otherwise
+    /// Go on with a goal that was stopped, killed or blocked; approvals park it, unless
+    /// --approval-mode says otherwise
     Resume {
         id: GoalId,
         /// Show text and tool activity on stderr as they happen
@@ -38,8 +44,9 @@ pub enum Command {
     Cancel { id: GoalId },
 }
 
+/// The options that say when work on a goal ends.
 #[derive(clap::Args, Default, PartialEq)]
-pub struct Bounds {
+pub struct StopConditions {
     /// How many runs a goal may take, up to 50 [default: 5]
     #[arg(long, value_name = "COUNT")]
     max_iterations: Option<u32>,
@@ -48,49 +55,82 @@ pub struct Bounds {
     check: Option<String>,
 }
 
-impl Bounds {
-    pub fn of(self, goal: GoalBuilder) -> GoalBuilder {
-        let goal = self.max_iterations.into_iter().fold(goal, GoalBuilder::max_iterations);
-        self.check.map(GoalCheck::Command).into_iter().fold(goal, GoalBuilder::check)
+impl StopConditions {
+    /// Adds these conditions to a new goal.
+    pub fn apply(self, mut goal: GoalBuilder) -> GoalBuilder {
+        if let Some(count) = self.max_iterations {
+            goal = goal.max_iterations(count);
+        }
+        if let Some(line) = self.check {
+            goal = goal.check(GoalCheck::Command(line));
+        }
+        goal
     }
 }
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
     match command {
-        Command::Run { objective, session, role, bounds, stream } => {
-            let colossus = global.act(ApprovalMode::Deny).await?;
-            let goal = session.into_iter().fold(bounds.of(colossus.goals().create(objective)), GoalBuilder::session);
-            pursue(&colossus, role.into_iter().fold(goal, GoalBuilder::role).await?.id, stream, output).await
+        Command::Run {
+            objective,
+            session,
+            role,
+            stop_conditions,
+            stream,
+        } => {
+            let colossus = global.open_for_tools(ApprovalMode::Deny).await?;
+            let mut goal = stop_conditions.apply(colossus.goals().create(objective));
+            if let Some(session) = session {
+                goal = goal.session(session);
+            }
+            if let Some(role) = role {
+                goal = goal.role(role);
+            }
+            pursue(&colossus, goal.await?.id, stream, output).await
         }
-        Command::Resume { id, stream } => pursue(&global.act(ApprovalMode::Defer).await?, id, stream, output).await,
+        Command::Resume { id, stream } => {
+            let colossus = global.open_for_tools(ApprovalMode::Defer).await?;
+            pursue(&colossus, id, stream, output).await
+        }
         Command::List(listing) => {
-            let goals = global.inspect().await?.goals();
-            listing.show(goals.list(), |id| goals.in_session(id), output).await
+            let goals = global.open_read_only().await?.goals();
+            let in_session = |id| goals.in_session(id);
+            listing.show(goals.list(), in_session, output).await
         }
-        Command::Show { id } => output.record(&global.inspect().await?.goals().get(id).await?),
+        Command::Show { id } => {
+            output.record(&global.open_read_only().await?.goals().get(id).await?)
+        }
         Command::Cancel { id } => output.record(&global.builder().await?.goals().cancel(id).await?),
     }
 }
 
+/// Works toward a goal until it ends or is stopped, prints it, and returns the code to exit with.
 pub async fn pursue(colossus: &Colossus, id: GoalId, stream: bool, output: Output) -> Result<Exit> {
-    let exit = match underway(|| colossus.goals().pursue(id), stream, output).await {
-        Ok(goal) if goal.status == GoalStatus::Complete => output.record(&goal)?,
-        Ok(goal) => output
-            .record(&goal)
-            .map(|_| if goal.status == GoalStatus::Cancelled { Exit::Cancelled } else { Exit::Failed })?,
+    let exit = match follow_work(|| colossus.goals().pursue(id), stream, output).await {
+        Ok(goal) => {
+            let printed = output.record(&goal)?;
+            match goal.status {
+                GoalStatus::Complete => printed,
+                GoalStatus::Cancelled => Exit::Cancelled,
+                _ => Exit::Failed,
+            }
+        }
         Err(error) => {
             let goal = colossus.goals().get(id).await?;
-            let exit = show_stopped(&goal, &error, output, Shown::describe)?;
-            (goal.status == GoalStatus::Active)
-                .then(|| note(&format!("the goal is still active: `colossus goals resume {id}`")));
+            let exit = show_stopped(&goal, &error, output, Record::describe)?;
+            if goal.status == GoalStatus::Active {
+                note(&format!(
+                    "the goal is still active: `colossus goals resume {id}`"
+                ));
+            }
             exit
         }
     };
-    Ok(super::audit::drain_after(colossus, exit).await)
+    export_evidence(colossus).await;
+    Ok(exit)
 }
 
-impl Shown for GoalInfo {
-    const HEADS: &[&str] = &["status", "iterations", "objective"];
+impl Record for GoalInfo {
+    const HEADINGS: &[&str] = &["id", "status", "iterations", "objective"];
 
     fn cells(&self) -> Vec<String> {
         vec![
@@ -101,20 +141,22 @@ impl Shown for GoalInfo {
         ]
     }
 
-    fn details(&self) -> (Vec<(&'static str, String)>, &str) {
-        let check = self
-            .check
-            .as_ref()
-            .map(|check| if let GoalCheck::Command(line) = check { brief(line, 200) } else { "the host's".into() });
-        let ids = [
+    fn details(&self) -> Vec<Field> {
+        let check = match &self.check {
+            Some(GoalCheck::Command(line)) => shorten(line, 200),
+            Some(_) => "the host's".into(),
+            None => String::new(),
+        };
+        vec![
             ("session", self.session_id.to_string()),
             ("last run", or_blank(self.run_id)),
             ("plan", or_blank(self.plan_id)),
-        ];
-        (
-            [&ids[..], &[("check", or_blank(check)), ("summary", brief(&or_blank(self.summary.as_ref()), 600))]]
-                .concat(),
-            &self.objective,
-        )
+            ("check", check),
+            ("summary", shorten(&or_blank(self.summary.as_ref()), 600)),
+        ]
+    }
+
+    fn body(&self) -> &str {
+        &self.objective
     }
 }

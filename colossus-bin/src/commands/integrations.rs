@@ -1,11 +1,14 @@
+//! `colossus integrations`: web APIs that OpenAPI documents turn into tools.
+
 use std::path::PathBuf;
 
+use colossus_sdk::operations::replies::Removed;
 use colossus_sdk::{Error, ErrorKind, IntegrationInfo, OpenApiImport, Result};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::direct::{call, parse};
+use super::common::tool_call::{call_tool, parse_result};
 use crate::args::{Global, json_object};
-use crate::output::{Exit, Output, brief, fields, or_blank, table};
+use crate::output::{Exit, Output, fields, or_blank, shorten, table};
 use crate::terminal::note;
 
 #[derive(clap::Subcommand)]
@@ -48,81 +51,131 @@ pub enum Command {
 }
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
-    let integrations = match command {
-        Command::List | Command::Show { .. } | Command::Call { .. } => global.inspect_settings().await?.integrations(),
-        _ => global.administer().await?.integrations(),
+    let colossus = match command {
+        Command::List | Command::Show { .. } | Command::Call { .. } => {
+            global.open_settings().await?
+        }
+        _ => global.open_for_admin().await?,
     };
-    let changed = match command {
+    let integrations = colossus.integrations();
+    match command {
+        Command::ImportOpenapi {
+            name,
+            path,
+            base_url,
+            only,
+        } => {
+            let mut import = OpenApiImport::new(&name, path);
+            if let Some(url) = base_url {
+                import = import.base_url(url);
+            }
+            for filter in only {
+                import = import.only(filter);
+            }
+            let imported = integrations.import(import).await?;
+            note(&format!(
+                "note: its tools are not offered until `colossus integrations connect {name}`"
+            ));
+            output.show(&imported, summarise)
+        }
+        Command::Connect { name, credential } => {
+            let connected = integrations.connect(&name, credential.as_deref()).await?;
+            output.show(&connected, summarise)
+        }
         Command::List => {
-            return output.table(
-                &integrations.list().await?,
-                ["integration", "connected", "tools", "address"],
-                |one| {
-                    [one.id.clone(), one.connected.to_string(), one.operations.len().to_string(), one.base_url.clone()]
-                },
-            );
+            let headings = ["integration", "connected", "tools", "address"];
+            output.table(&integrations.list().await?, headings, integration_row)
         }
-        Command::Show { name } => {
-            return output.show(&integrations.get(&name).await?, |one| {
-                let rows = one.operations.iter().map(|tool| {
-                    [tool.id.clone(), tool.method.clone(), brief(&tool.path, 70), brief(&tool.description, 50)]
-                });
-                summary(one) + "\n" + &table(["tool", "method", "path", "description"], rows)
-            });
+        Command::Show { name } => output.show(&integrations.get(&name).await?, describe_with_tools),
+        Command::Call {
+            name,
+            operation,
+            arguments,
+        } => {
+            let tool = tool_name(&integrations.get(&name).await?, &operation)?;
+            let result = call_tool(global, &tool, arguments).await?;
+            show_response(&parse_result(&result)?, output)
         }
-        Command::Call { name, operation, arguments } => {
-            let answer: Value =
-                parse(&call(global, &tool_of(&integrations.get(&name).await?, &operation)?, arguments).await?)?;
-            let failed = answer["status"]
-                .as_u64()
-                .filter(|status| *status >= 400)
-                .inspect(|status| note(&format!("HTTP {status}")));
-            let shown = output.show(&answer, |answer| {
-                answer["body"].as_str().map_or_else(|| format!("{:#}", answer["body"]), Into::into)
-            });
-            return if failed.is_some() { Ok(Exit::Failed) } else { shown };
+        Command::Disconnect { name } => {
+            output.show(&integrations.disconnect(&name).await?, summarise)
         }
         Command::Remove { name } => {
             integrations.remove(&name).await?;
-            return output.show(&json!({"id": name, "removed": true}), |_| format!("removed {name}"));
+            output.show(&Removed::new(&name), |_| format!("removed {name}"))
         }
-        Command::ImportOpenapi { name, path, base_url, only } => {
-            let import = base_url.into_iter().fold(OpenApiImport::new(&name, path), OpenApiImport::base_url);
-            let imported = integrations.import(only.into_iter().fold(import, OpenApiImport::only)).await?;
-            note(&format!("note: its tools are not offered until `colossus integrations connect {name}`"));
-            imported
-        }
-        Command::Connect { name, credential } => integrations.connect(&name, credential.as_deref()).await?,
-        Command::Disconnect { name } => integrations.disconnect(&name).await?,
-    };
-    output.show(&changed, summary)
-}
-
-fn tool_of(integration: &IntegrationInfo, operation: &str) -> Result<String> {
-    let (name, own) = (&integration.id, operation.strip_prefix(&format!("{}.", integration.id)).unwrap_or(operation));
-    let tool = format!("{name}.{}", own.replace(['/', '.', ' '], "_"));
-    if !integration.operations.iter().any(|known| known.id == tool) {
-        Err(Error::new(ErrorKind::NotFound, format!("{name} has no operation {operation}"))
-            .with_remedy(format!("see `colossus integrations show {name}`")))
-    } else if !integration.connected {
-        Err(Error::new(ErrorKind::Config, format!("{name} is not connected"))
-            .with_remedy(format!("run `colossus integrations connect {name}`")))
-    } else {
-        Ok(tool)
     }
 }
 
-fn summary(one: &IntegrationInfo) -> String {
-    fields([
-        ("integration", format!("{} ({})", one.id, brief(&one.title, 80))),
-        ("address", one.base_url.clone()),
-        ("tools", one.operations.len().to_string()),
-        ("connected", one.connected.to_string()),
-        (
-            "credential",
-            or_blank(
-                one.credential_reference.as_ref().map(|reference| format!("{reference}, as {}", one.authentication)),
-            ),
-        ),
-    ]) + &one.warnings.iter().map(|warning| format!("warning: {}\n", brief(warning, 300))).collect::<String>()
+/// Returns the tool for an operation, which may be named with or without its integration. Fails if
+/// there is no such operation, or if the integration is not connected.
+fn tool_name(integration: &IntegrationInfo, operation: &str) -> Result<String> {
+    let name = &integration.id;
+    let bare_operation = operation
+        .strip_prefix(&format!("{name}."))
+        .unwrap_or(operation);
+    let tool = format!("{name}.{}", bare_operation.replace(['/', '.', ' '], "_"));
+    if !integration.operations.iter().any(|known| known.id == tool) {
+        let message = format!("{name} has no operation {operation}");
+        return Err(Error::new(ErrorKind::NotFound, message)
+            .with_remedy(format!("see `colossus integrations show {name}`")));
+    }
+    if !integration.connected {
+        let message = format!("{name} is not connected");
+        return Err(Error::new(ErrorKind::Config, message)
+            .with_remedy(format!("run `colossus integrations connect {name}`")));
+    }
+    Ok(tool)
+}
+
+/// Prints an API's response, and returns `Failed` if it has an error status.
+fn show_response(response: &Value, output: Output) -> Result<Exit> {
+    let status = response["status"].as_u64().unwrap_or_default();
+    let has_succeeded = status < 400;
+    if !has_succeeded {
+        note(&format!("HTTP {status}"));
+    }
+    let exit = output.show(response, |response| match &response["body"] {
+        Value::String(text) => text.clone(),
+        body => format!("{body:#}"),
+    })?;
+    Ok(exit.or_failed_unless(has_succeeded))
+}
+
+fn integration_row(integration: &IntegrationInfo) -> [String; 4] {
+    [
+        integration.id.clone(),
+        integration.connected.to_string(),
+        integration.operations.len().to_string(),
+        integration.base_url.clone(),
+    ]
+}
+
+fn describe_with_tools(integration: &IntegrationInfo) -> String {
+    let rows = integration.operations.iter().map(|tool| {
+        [
+            tool.id.clone(),
+            tool.method.clone(),
+            shorten(&tool.path, 70),
+            shorten(&tool.description, 50),
+        ]
+    });
+    summarise(integration) + "\n" + &table(["tool", "method", "path", "description"], rows)
+}
+
+fn summarise(integration: &IntegrationInfo) -> String {
+    let title = shorten(&integration.title, 80);
+    let reference = integration.credential_reference.as_ref();
+    let credential =
+        reference.map(|reference| format!("{reference}, as {}", integration.authentication));
+    let mut text = fields([
+        ("integration", format!("{} ({title})", integration.id)),
+        ("address", integration.base_url.clone()),
+        ("tools", integration.operations.len().to_string()),
+        ("connected", integration.connected.to_string()),
+        ("credential", or_blank(credential)),
+    ]);
+    for warning in &integration.warnings {
+        text += &format!("warning: {}\n", shorten(warning, 300));
+    }
+    text
 }

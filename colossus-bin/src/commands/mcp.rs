@@ -1,14 +1,31 @@
-use colossus_sdk::{ApprovalMode, Result};
+//! `colossus mcp`: adds, inspects, calls and signs in to MCP servers, and is one.
+
+use std::process::Stdio;
+
+use colossus_sdk::operations::replies::{SignIn, ToolText};
+use colossus_sdk::{ApprovalMode, Colossus, Result};
 use serde_json::{Value, json};
 
-use super::direct::{call, until_interrupted};
+use super::common::report::show_report;
+use super::common::tool_call::{call_tool, until_interrupted};
 use crate::args::{Global, json_object};
-use crate::output::{Exit, Output, brief};
+use crate::output::{Exit, Output, shorten};
 use crate::terminal::note;
 use crate::workspace::warn;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Add a server to the configuration, or those of an .mcp.json
+    Add(super::mcp_add::Arguments),
+    /// Remove a server from the configuration
+    Remove {
+        server: String,
+        /// Change .colossus/config.yaml in the workspace instead of the user's file
+        #[arg(long, conflicts_with = "config")]
+        local: bool,
+    },
+    /// Offer the tools and the agent to the MCP client on stdin and stdout
+    Serve,
     /// List the servers, without starting any
     Servers,
     /// List a server's tools
@@ -23,6 +40,12 @@ pub enum Command {
         #[arg(value_name = "JSON", default_value = "{}", value_parser = json_object)]
         arguments: Value,
     },
+    /// List a server's resources
+    Resources { server: String },
+    /// Read a resource
+    Read { server: String, uri: String },
+    /// List a server's prompts, which `run --skill SERVER:PROMPT` uses
+    Prompts { server: String },
     /// Sign in to a server with OAuth
     #[command(subcommand)]
     Auth(Auth),
@@ -45,59 +68,124 @@ pub enum Auth {
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
     match command {
-        Command::Servers => output.table(
-            &global.inspect_settings().await?.mcp().servers(),
-            ["server", "endpoint", "allowed tools"],
-            |server| [brief(&server.id, 80), brief(&server.endpoint, 100), server.allowed_tools.join(" ")],
-        ),
+        Command::Servers => {
+            let servers = global.open_settings().await?.mcp().servers();
+            let headings = ["server", "endpoint", "allowed tools"];
+            output.table(&servers, headings, |server| {
+                [
+                    shorten(&server.id, 80),
+                    shorten(&server.endpoint, 100),
+                    server.allowed_tools.join(" "),
+                ]
+            })
+        }
         Command::Tools { server } => {
-            let listed = global.act(ApprovalMode::Deny).await?.mcp().tools(&server).await?;
-            warn(&listed.warnings);
-            output.table(&listed.tools, ["tool", "description"], |tool| {
-                [brief(&tool.id, 80), brief(&tool.description, 90)]
+            let colossus = global.open_for_tools(ApprovalMode::Deny).await?;
+            let listing = colossus.mcp().tools(&server).await?;
+            warn(&listing.warnings);
+            output.table(&listing.tools, ["tool", "description"], |tool| {
+                [shorten(&tool.id, 80), shorten(&tool.description, 90)]
             })
         }
         Command::Doctor { server } => {
-            super::report(&global.act(ApprovalMode::Deny).await?.mcp().check(&server).await?, output)
+            let colossus = global.open_for_tools(ApprovalMode::Deny).await?;
+            show_report(&colossus.mcp().check(&server).await?, output)
         }
-        Command::Call { server, tool, arguments } => {
-            let text =
-                call(global, "mcp.call", json!({"server": server, "tool": tool, "arguments": arguments})).await?;
-            output.show(&json!({"output": text}), |_| text.clone())
+        Command::Call {
+            server,
+            tool,
+            arguments,
+        } => {
+            let call = json!({"server": server, "tool": tool, "arguments": arguments});
+            let text = call_tool(global, "mcp.call", call).await?;
+            output.show(&ToolText::from(text), |reply| reply.output.clone())
         }
-        Command::Auth(command) => auth(command, global, output).await,
+        Command::Add(arguments) => super::mcp_add::add(arguments, global, output),
+        Command::Remove { server, local } => super::mcp_add::remove(&server, local, global, output),
+        Command::Serve => {
+            colossus_sdk::mcp_server::serve_stdio(global.builder()).await?;
+            Ok(Exit::Done)
+        }
+        Command::Resources { server } => {
+            let colossus = global.open_for_tools(ApprovalMode::Deny).await?;
+            output.table(
+                &colossus.mcp().resources(&server).await?,
+                ["uri", "name"],
+                |resource| [shorten(&resource.uri, 120), shorten(&resource.name, 60)],
+            )
+        }
+        Command::Read { server, uri } => {
+            let text = call_tool(global, "mcp.read", json!({"server": server, "uri": uri})).await?;
+            output.show(&ToolText::from(text), |reply| reply.output.clone())
+        }
+        Command::Prompts { server } => {
+            let colossus = global.open_for_tools(ApprovalMode::Deny).await?;
+            output.table(
+                &colossus.mcp().prompts(&server).await?,
+                ["prompt", "arguments", "description"],
+                |prompt| {
+                    let arguments: Vec<_> = prompt
+                        .arguments
+                        .iter()
+                        .map(|argument| &*argument.name)
+                        .collect();
+                    [
+                        shorten(&prompt.name, 60),
+                        shorten(&arguments.join(" "), 40),
+                        shorten(prompt.description.as_deref().unwrap_or_default(), 80),
+                    ]
+                },
+            )
+        }
+        Command::Auth(command) => execute_auth(command, global, output).await,
     }
 }
 
-async fn auth(command: Auth, global: &Global, output: Output) -> Result<Exit> {
-    let (colossus, server) = match command {
-        Auth::Status { server } => (global.inspect_settings().await?, server),
+async fn execute_auth(command: Auth, global: &Global, output: Output) -> Result<Exit> {
+    match command {
         Auth::Login { server, scope } => {
-            let colossus = global.administer().await?;
-            until_interrupted(&colossus, colossus.mcp().sign_in(&server, scope, browse)).await?;
-            (colossus, server)
+            let colossus = global.open_for_admin().await?;
+            let mcp = colossus.mcp();
+            until_interrupted(&colossus, mcp.sign_in(&server, scope, open_in_browser)).await?;
+            show_sign_in(&colossus, &server, output).await
+        }
+        Auth::Status { server } => {
+            let colossus = global.open_settings().await?;
+            show_sign_in(&colossus, &server, output).await
         }
         Auth::Logout { server } => {
-            let colossus = global.administer().await?;
+            let colossus = global.open_for_admin().await?;
             colossus.mcp().sign_out(&server).await?;
-            (colossus, server)
+            show_sign_in(&colossus, &server, output).await
         }
-    };
-    let scopes = colossus.mcp().signed_in(&server).await?;
-    output.show(&json!({"server": server, "signed_in": scopes.is_some(), "scopes": scopes}), |_| match &scopes {
-        Some(scopes) => format!("signed in to {server} {}", scopes.join(" ")),
-        None => format!("not signed in to {server}"),
-    })
+    }
 }
 
-fn browse(address: String) {
-    note(&format!("To sign in, open this in a browser on this machine:\n{address}"));
-    if let Some(browser) = std::env::var_os("BROWSER").filter(|browser| !browser.is_empty()) {
-        let started = std::process::Command::new(browser)
-            .arg(address)
-            .stdin(std::process::Stdio::null())
-            .stdout(std::process::Stdio::null())
-            .spawn();
-        started.err().inspect(|cause| note(&format!("warning: cannot start $BROWSER: {cause}")));
+/// Prints whether a server has been signed in to, and with which scopes.
+async fn show_sign_in(colossus: &Colossus, server: &str, output: Output) -> Result<Exit> {
+    let scopes = colossus.mcp().signed_in(server).await?;
+    let text = match &scopes {
+        Some(scopes) => format!("signed in to {server} {}", scopes.join(" ")),
+        None => format!("not signed in to {server}"),
+    };
+    output.show(&SignIn::new(server, scopes), |_| text)
+}
+
+/// Shows the address to sign in at, and opens it if `$BROWSER` names a program.
+fn open_in_browser(address: String) {
+    note(&format!(
+        "To sign in, open this in a browser on this machine:\n{address}"
+    ));
+    let browser = std::env::var_os("BROWSER").unwrap_or_default();
+    if browser.is_empty() {
+        return;
+    }
+    let started = std::process::Command::new(browser)
+        .arg(address)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .spawn();
+    if let Err(cause) = started {
+        note(&format!("warning: cannot start $BROWSER: {cause}"));
     }
 }

@@ -1,6 +1,11 @@
-use colossus_sdk::{Error, ErrorKind, MemoryId, MemoryInfo, MemoryScope, Result, SessionId};
+//! `colossus memories`: facts that are recalled for later prompts.
 
-use super::records::Shown;
+use colossus_sdk::{
+    Colossus, Error, ErrorKind, MemoryId, MemoryInfo, MemoryScope, Result, SessionId,
+};
+
+use super::common::records::{Field, Record};
+use super::common::session::given_or_latest;
 use crate::args::{Global, Page, one_of};
 use crate::output::{Exit, Output, or_blank};
 
@@ -48,57 +53,86 @@ pub enum Index {
 }
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
-    let colossus = global.open(matches!(command, Command::List(_) | Command::Show { .. })).await?;
+    let is_read_only = matches!(command, Command::List(_) | Command::Show { .. });
+    let colossus = global.open(is_read_only).await?;
     let memories = colossus.memories();
-    output.record(&match command {
-        Command::Create { text, scope, session } => match (scope, session) {
-            (None | Some(MemoryScope::Session), Some(session)) => memories.create_in_session(session, &text).await?,
-            (Some(scope), Some(_)) => {
-                return Err(Error::new(ErrorKind::InvalidInput, format!("a {scope} memory has no session"))
-                    .with_remedy("leave one of the two options out"));
-            }
-            (Some(MemoryScope::Session), None) => {
-                memories.create_in_session(super::sessions::latest(&colossus).await?, &text).await?
-            }
-            (Some(MemoryScope::Global), None) => memories.create_global(&text).await?,
-            _ => memories.create(&text).await?,
-        },
-        Command::List(page) => return output.records(&page.of(memories.list()).await?),
-        Command::Search { query, session, limit } => {
-            return output.records(&memories.search(&query, session, limit).await?);
+    match command {
+        Command::Create {
+            text,
+            scope,
+            session,
+        } => output.record(&create(&colossus, &text, scope, session).await?),
+        Command::List(page) => output.records(&page.apply(memories.list()).await?),
+        Command::Show { id } => output.record(&memories.get(id).await?),
+        Command::Search {
+            query,
+            session,
+            limit,
+        } => output.records(&memories.search(&query, session, limit).await?),
+        Command::Archive { id } => output.record(&memories.archive(id).await?),
+        Command::Supersede { id, text } => output.record(&memories.supersede(id, &text).await?),
+        Command::Index(command) => execute_index(command, &colossus, output).await,
+    }
+}
+
+/// Stores a memory in the scope that the options choose. Fails if they contradict each other.
+async fn create(
+    colossus: &Colossus,
+    text: &str,
+    scope: Option<MemoryScope>,
+    session: Option<SessionId>,
+) -> Result<MemoryInfo> {
+    let memories = colossus.memories();
+    match (scope, session) {
+        (Some(MemoryScope::Session), _) | (None, Some(_)) => {
+            let session = given_or_latest(session, colossus).await?;
+            memories.create_in_session(session, text).await
         }
-        Command::Show { id } => memories.get(id).await?,
-        Command::Archive { id } => memories.archive(id).await?,
-        Command::Supersede { id, text } => memories.supersede(id, &text).await?,
-        Command::Index(verb) => {
-            let indexes =
-                if let Index::Rebuild = verb { memories.rebuild_index().await } else { memories.index_status().await }?;
-            return output.table(&indexes, ["scope", "memories", "place"], |index| {
-                [
-                    index.scope.to_string(),
-                    index.memories.to_string(),
-                    index.path.as_ref().map_or("in memory".into(), |path| path.display().to_string()),
-                ]
-            });
+        (Some(scope), Some(_)) => {
+            let message = format!("a {scope} memory has no session");
+            Err(Error::new(ErrorKind::InvalidInput, message)
+                .with_remedy("leave one of the two options out"))
         }
+        (Some(MemoryScope::Global), None) => memories.create_global(text).await,
+        (_, None) => memories.create(text).await,
+    }
+}
+
+async fn execute_index(command: Index, colossus: &Colossus, output: Output) -> Result<Exit> {
+    let indexes = match command {
+        Index::Status => colossus.memories().index_status().await?,
+        Index::Rebuild => colossus.memories().rebuild_index().await?,
+    };
+    output.table(&indexes, ["scope", "memories", "place"], |index| {
+        let place = match &index.path {
+            Some(path) => path.display().to_string(),
+            None => "in memory".into(),
+        };
+        [index.scope.to_string(), index.memories.to_string(), place]
     })
 }
 
-impl Shown for MemoryInfo {
-    const HEADS: &[&str] = &["status", "scope", "text"];
+impl Record for MemoryInfo {
+    const HEADINGS: &[&str] = &["id", "status", "scope", "text"];
 
     fn cells(&self) -> Vec<String> {
-        vec![self.id.to_string(), self.status.to_string(), self.scope.to_string(), self.text.clone()]
+        vec![
+            self.id.to_string(),
+            self.status.to_string(),
+            self.scope.to_string(),
+            self.text.clone(),
+        ]
     }
 
-    fn details(&self) -> (Vec<(&'static str, String)>, &str) {
-        (
-            vec![
-                ("session", or_blank(self.session_id)),
-                ("supersedes", or_blank(self.supersedes)),
-                ("superseded by", or_blank(self.superseded_by)),
-            ],
-            &self.text,
-        )
+    fn details(&self) -> Vec<Field> {
+        vec![
+            ("session", or_blank(self.session_id)),
+            ("supersedes", or_blank(self.supersedes)),
+            ("superseded by", or_blank(self.superseded_by)),
+        ]
+    }
+
+    fn body(&self) -> &str {
+        &self.text
     }
 }

@@ -1,6 +1,9 @@
+//! `colossus models`: the configured models, and the roles that use them.
+
 use colossus_sdk::Result;
 
-use crate::args::{Examination, Global};
+use super::common::report::show_report;
+use crate::args::{DoctorOptions, Global};
 use crate::output::{Exit, Output};
 
 #[derive(clap::Subcommand)]
@@ -10,14 +13,15 @@ pub enum Command {
     /// List the model of each role
     Routes,
     /// Ask each model for a word, which may cost a little
-    Doctor(Examination),
+    Doctor(DoctorOptions),
 }
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
     match command {
         Command::Profiles => {
-            let models = global.inspect_settings().await?.providers().models();
-            output.table(&models, ["profile", "provider", "model", "window", "output"], |model| {
+            let models = global.open_settings().await?.providers().models();
+            let headings = ["profile", "provider", "model", "window", "output"];
+            output.table(&models, headings, |model| {
                 [
                     model.id.clone(),
                     model.provider_profile.clone(),
@@ -28,14 +32,22 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
             })
         }
         Command::Routes => {
-            let routes = global.inspect_settings().await?.providers().routes();
-            output.table(&routes, ["role", "profile", "model", "fallbacks"], |route| {
-                [route.id.clone(), route.profile.clone(), route.model.clone(), route.fallbacks.join(", ")]
+            let routes = global.open_settings().await?.providers().routes();
+            let headings = ["role", "profile", "model", "fallbacks"];
+            output.table(&routes, headings, |route| {
+                [
+                    route.id.clone(),
+                    route.profile.clone(),
+                    route.model.clone(),
+                    route.fallbacks.join(", "),
+                ]
             })
         }
-        Command::Doctor(wanted) => {
-            let providers = wanted.of(global.attended(global.builder()).await?.providers());
-            super::report(&providers.check_model(wanted.profile.as_deref()).await?, output)
+        Command::Doctor(options) => {
+            let colossus = global.open_with_approver(global.builder()).await?;
+            let providers = options.apply(colossus.providers());
+            let report = providers.check_model(options.profile.as_deref()).await?;
+            show_report(&report, output)
         }
     }
 }

@@ -1,6 +1,10 @@
+//! `colossus plans`: drafts, and their approval.
+
 use colossus_sdk::{PlanId, PlanInfo, Result};
 
-use super::records::{InSession, Listing, Shown};
+use super::common::input::argument_or_stdin;
+use super::common::records::{Field, Listing, Record};
+use super::common::session::InSession;
 use crate::args::Global;
 use crate::output::{Exit, Output, or_blank};
 
@@ -30,35 +34,56 @@ pub enum Command {
 }
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
-    let colossus = global.open(matches!(command, Command::List(_) | Command::Show { .. })).await?;
-    let (plans, given) =
-        (colossus.plans(), |text: Option<String>| text.map_or_else(|| super::run::text_from_stdin("plan"), Ok));
-    output.record(&match command {
-        Command::List(listing) => return listing.show(plans.list(), |id| plans.in_session(id), output).await,
-        Command::Show { id } => plans.get(id).await?,
-        Command::Create { text, session } => plans.create(session.of(&colossus).await?, &given(text)?).await?,
-        Command::Edit { id, text } => plans.edit(id, &given(text)?).await?,
-        Command::Approve { id, revision: Some(revision) } => plans.approve(id, revision).await?,
-        Command::Approve { id, revision: None } => plans.approve(id, plans.get(id).await?.revision).await?,
-        Command::Discard { id } => plans.discard(id).await?,
-    })
+    let is_read_only = matches!(command, Command::List(_) | Command::Show { .. });
+    let colossus = global.open(is_read_only).await?;
+    let plans = colossus.plans();
+    match command {
+        Command::List(listing) => {
+            let in_session = |id| plans.in_session(id);
+            listing.show(plans.list(), in_session, output).await
+        }
+        Command::Show { id } => output.record(&plans.get(id).await?),
+        Command::Create { text, session } => {
+            let session = session.resolve(&colossus).await?;
+            let text = argument_or_stdin(text, "plan")?;
+            output.record(&plans.create(session, &text).await?)
+        }
+        Command::Edit { id, text } => {
+            let text = argument_or_stdin(text, "plan")?;
+            output.record(&plans.edit(id, &text).await?)
+        }
+        Command::Approve { id, revision } => {
+            let revision = match revision {
+                Some(revision) => revision,
+                None => plans.get(id).await?.revision,
+            };
+            output.record(&plans.approve(id, revision).await?)
+        }
+        Command::Discard { id } => output.record(&plans.discard(id).await?),
+    }
 }
 
-impl Shown for PlanInfo {
-    const HEADS: &[&str] = &["status", "revision", "text"];
+impl Record for PlanInfo {
+    const HEADINGS: &[&str] = &["id", "status", "revision", "text"];
 
     fn cells(&self) -> Vec<String> {
-        vec![self.id.to_string(), self.status.to_string(), self.revision.to_string(), self.text.clone()]
+        vec![
+            self.id.to_string(),
+            self.status.to_string(),
+            self.revision.to_string(),
+            self.text.clone(),
+        ]
     }
 
-    fn details(&self) -> (Vec<(&'static str, String)>, &str) {
-        (
-            vec![
-                ("session", self.session_id.to_string()),
-                ("run", or_blank(self.run_id)),
-                ("goal", or_blank(self.goal_id)),
-            ],
-            &self.text,
-        )
+    fn details(&self) -> Vec<Field> {
+        vec![
+            ("session", self.session_id.to_string()),
+            ("run", or_blank(self.run_id)),
+            ("goal", or_blank(self.goal_id)),
+        ]
+    }
+
+    fn body(&self) -> &str {
+        &self.text
     }
 }

@@ -1,9 +1,12 @@
+//! `colossus plugins`: installs, enables and publishes Agent Plugins.
+
 use std::path::PathBuf;
 
+use colossus_sdk::operations::replies::Uninstalled;
 use colossus_sdk::{PluginInfo, PluginSource, Result};
 
 use crate::args::Global;
-use crate::output::{Exit, Output, brief, fields, or_blank};
+use crate::output::{Exit, Output, fields, or_blank, shorten};
 use crate::terminal::note;
 
 #[derive(clap::Subcommand)]
@@ -45,6 +48,7 @@ pub enum Command {
     },
 }
 
+/// The options that say where a plugin is.
 #[derive(clap::Args)]
 pub struct Source {
     /// A folder, a .tar.gz archive, or oci://HOST/REPOSITORY:TAG
@@ -58,65 +62,110 @@ pub struct Source {
 }
 
 impl From<Source> for PluginSource {
-    fn from(Source { source, digest, credential }: Source) -> Self {
-        credential.into_iter().fold(digest.into_iter().fold(Self::new(source), Self::digest), Self::credential)
+    fn from(options: Source) -> Self {
+        let mut source = Self::new(options.source);
+        if let Some(digest) = options.digest {
+            source = source.digest(digest);
+        }
+        if let Some(reference) = options.credential {
+            source = source.credential(reference);
+        }
+        source
     }
 }
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
     let plugins = match command {
-        Command::List | Command::Show { .. } => global.inspect_settings().await?.plugins(),
-        _ => global.administer().await?.plugins(),
+        Command::List | Command::Show { .. } => global.open_settings().await?.plugins(),
+        _ => global.open_for_admin().await?.plugins(),
     };
-    let plugin = match command {
-        Command::List => {
-            return output.table(&plugins.list().await?, ["plugin", "version", "enabled", "description"], |plugin| {
-                [
-                    plugin.id.clone(),
-                    brief(&or_blank(plugin.version.as_ref()), 20),
-                    plugin.enabled.to_string(),
-                    brief(&or_blank(plugin.description.as_ref()), 70),
-                ]
-            });
-        }
-        Command::Uninstall { name } => {
-            plugins.uninstall(&name).await?;
-            return output
-                .show(&serde_json::json!({"id": name, "uninstalled": true}), |_| format!("uninstalled {name}"));
-        }
+    let show = |plugin: &PluginInfo| output.show(plugin, describe_plugin);
+    match command {
         Command::Validate(source) => {
             let plugin = plugins.validate(source.into()).await?;
-            return output
-                .show(&plugin, render)
-                .map(|shown| if plugin.warnings.is_empty() { shown } else { Exit::Failed });
+            Ok(show(&plugin)?.or_failed_unless(plugin.warnings.is_empty()))
         }
         Command::Install(source) => {
             let plugin = plugins.install(source.into()).await?;
-            (!plugin.enabled)
-                .then(|| note(&format!("note: it is disabled until `colossus plugins enable {}`", plugin.id)));
-            plugin
+            if !plugin.enabled {
+                let name = &plugin.id;
+                note(&format!(
+                    "note: it is disabled until `colossus plugins enable {name}`"
+                ));
+            }
+            show(&plugin)
         }
-        Command::Show { name } => plugins.get(&name).await?,
-        Command::Enable { name } => plugins.enable(&name).await?,
-        Command::Disable { name } => plugins.disable(&name).await?,
-        Command::Package { source, archive, signing_key } => {
-            plugins.package(source.into(), archive, signing_key.as_deref()).await?
+        Command::List => {
+            let headings = ["plugin", "version", "enabled", "description"];
+            output.table(&plugins.list().await?, headings, plugin_row)
         }
-        Command::Pull { source, archive } => plugins.package(source.into(), archive, None).await?,
-        Command::Push { source, reference } => plugins.push(source.into(), &reference).await?,
-    };
-    output.show(&plugin, render)
+        Command::Show { name } => show(&plugins.get(&name).await?),
+        Command::Enable { name } => show(&plugins.enable(&name).await?),
+        Command::Disable { name } => show(&plugins.disable(&name).await?),
+        Command::Uninstall { name } => {
+            plugins.uninstall(&name).await?;
+            output.show(&Uninstalled::new(&name), |_| format!("uninstalled {name}"))
+        }
+        Command::Package {
+            source,
+            archive,
+            signing_key,
+        } => {
+            let key = signing_key.as_deref();
+            show(&plugins.package(source.into(), archive, key).await?)
+        }
+        Command::Push { source, reference } => {
+            show(&plugins.push(source.into(), &reference).await?)
+        }
+        Command::Pull { source, archive } => {
+            show(&plugins.package(source.into(), archive, None).await?)
+        }
+    }
 }
 
-fn render(plugin: &PluginInfo) -> String {
-    let skills = plugin.skills.iter().map(|skill| format!("skill {}: {}", skill.name, brief(&skill.description, 100)));
-    let servers = plugin.servers.iter().map(|(name, endpoint)| format!("server {name}: {endpoint}"));
-    let parts = skills.chain(servers).chain(plugin.warnings.iter().map(|warning| format!("warning: {warning}")));
-    fields([
-        ("plugin", format!("{} {}", plugin.id, brief(&or_blank(plugin.version.as_ref()), 40))),
-        ("about", brief(&or_blank(plugin.description.as_ref()), 300)),
+fn plugin_row(plugin: &PluginInfo) -> [String; 4] {
+    [
+        plugin.id.clone(),
+        shorten(&or_blank(plugin.version.as_ref()), 20),
+        plugin.enabled.to_string(),
+        shorten(&or_blank(plugin.description.as_ref()), 70),
+    ]
+}
+
+fn describe_plugin(plugin: &PluginInfo) -> String {
+    let version = shorten(&or_blank(plugin.version.as_ref()), 40);
+    let mut text = fields([
+        ("plugin", format!("{} {version}", plugin.id)),
+        (
+            "about",
+            shorten(&or_blank(plugin.description.as_ref()), 300),
+        ),
         ("digest", plugin.digest.clone()),
         ("signed by", or_blank(plugin.signed_by.as_ref())),
         ("enabled", plugin.enabled.to_string()),
-    ]) + &parts.map(|part| brief(&part, 8000) + "\n").collect::<String>()
+    ]);
+
+    // Each part is kept to one line, so that a plugin's own text cannot pass for another part.
+    let mut add_line = |line: String| text += &(shorten(&line, 8000) + "\n");
+    for skill in &plugin.skills {
+        let description = shorten(&skill.description, 100);
+        add_line(format!("skill {}: {description}", skill.name));
+    }
+    for command in &plugin.commands {
+        add_line(format!(
+            "command {}: {}",
+            command.name,
+            shorten(&command.description, 100)
+        ));
+    }
+    for agent in &plugin.agents {
+        add_line(format!("agent {agent}"));
+    }
+    for (name, endpoint) in &plugin.servers {
+        add_line(format!("server {name}: {endpoint}"));
+    }
+    for warning in &plugin.warnings {
+        add_line(format!("warning: {warning}"));
+    }
+    text
 }

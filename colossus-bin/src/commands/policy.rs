@@ -1,9 +1,13 @@
+//! `colossus policy`: checks the access rules, and tries others against the past.
+
 use std::path::PathBuf;
 
 use colossus_sdk::{Result, Simulation};
 
+use super::common::report::show_report;
 use crate::args::Global;
-use crate::output::{Exit, Output, brief, table};
+use crate::output::{Exit, Output, shorten, table};
+use crate::terminal::with_timer;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -19,29 +23,36 @@ pub enum Command {
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
     match command {
-        Command::Doctor => super::report(&global.inspect_settings().await?.check_policy().await, output),
+        Command::Doctor => {
+            let colossus = global.open_settings().await?;
+            show_report(&colossus.check_policy().await, output)
+        }
         Command::Simulate { against } => {
-            let (audit, other) = (global.inspect().await?.audit(), global.builder().config_file(against));
-            output.show(&crate::terminal::patiently("Simulating", audit.simulate(other)).await?, render)
+            let audit = global.open_read_only().await?.audit();
+            let other_rules = global.builder().config_file(against);
+            let simulation = with_timer("Simulating", audit.simulate(other_rules)).await?;
+            output.show(&simulation, describe_simulation)
         }
     }
 }
 
-fn render(found: &Simulation) -> String {
-    let rows = found.differences.iter().map(|one| {
+fn describe_simulation(simulation: &Simulation) -> String {
+    let summary = format!(
+        "{} of {} effects would be decided differently",
+        simulation.different, simulation.examined
+    );
+    if simulation.different == 0 {
+        return summary;
+    }
+    let rows = simulation.differences.iter().map(|effect| {
         [
-            one.sequence.to_string(),
-            one.action.clone(),
-            brief(&one.resources.join(" "), 60),
-            one.recorded.to_string(),
-            one.simulated.to_string(),
-            brief(&one.reason, 100),
+            effect.sequence.to_string(),
+            effect.action.clone(),
+            shorten(&effect.resources.join(" "), 60),
+            effect.recorded.to_string(),
+            effect.simulated.to_string(),
+            shorten(&effect.reason, 100),
         ]
     });
-    let listed = if found.different == 0 {
-        String::new()
-    } else {
-        table(["seq", "action", "on", "was", "would be", "why"], rows)
-    };
-    format!("{listed}{} of {} effects would be decided differently", found.different, found.examined)
+    table(["seq", "action", "on", "was", "would be", "why"], rows) + &summary
 }

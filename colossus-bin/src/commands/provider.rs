@@ -1,7 +1,10 @@
+//! `colossus provider`: sets up and inspects the services that serve models.
+
 use colossus_sdk::{Error, ErrorKind, ModelCard, Preset, Result};
 
+use super::common::report::show_report;
 use super::setup::{self, Endpoint};
-use crate::args::{Examination, Global};
+use crate::args::{DoctorOptions, Global};
 use crate::output::{Exit, Output, or_blank};
 
 #[derive(clap::Subcommand)]
@@ -21,50 +24,84 @@ pub enum Command {
     /// List the configured providers
     Profiles,
     /// Ask each provider for its models, and one of its models for a word
-    Doctor(Examination),
+    Doctor(DoctorOptions),
 }
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
     match command {
-        Command::Presets => output.table(Preset::all(), ["preset", "name", "base url", "credential"], |preset| {
-            [preset.id.into(), preset.name.into(), or_blank(preset.base_url), or_blank(preset.credential_reference)]
-        }),
+        Command::Presets => {
+            let headings = ["preset", "name", "base url", "credential"];
+            output.table(Preset::all(), headings, |preset| {
+                [
+                    preset.id.into(),
+                    preset.name.into(),
+                    or_blank(preset.base_url),
+                    or_blank(preset.credential_reference),
+                ]
+            })
+        }
         Command::Setup(arguments) => setup::execute(arguments, global, output).await,
         Command::Discover { profile, endpoint } => {
-            let cards = match endpoint.is_named() {
-                true => setup::discover(&endpoint.into_setup(global), global).await?,
-                false => discover_configured(profile, global).await?,
+            let cards = if endpoint.is_given() {
+                setup::discover(&endpoint.into_setup(global), global).await?
+            } else {
+                discover_configured(profile, global).await?
             };
-            output.table(&cards, ["model", "window", "output", "tools", "images"], |card| {
-                let declared = |value: Option<String>| value.unwrap_or_else(|| "not declared".into());
-                let [window, output] =
-                    [card.context_window_tokens, card.max_output_tokens].map(|n| declared(n.map(|n| n.to_string())));
-                let [tools, images] = [card.tool_calls, card.images]
-                    .map(|has| declared(has.map(|has| if has { "yes" } else { "no" }.into())));
-                [card.id.clone(), window, output, tools, images]
-            })
+            let headings = ["model", "window", "output", "tools", "images"];
+            output.table(&cards, headings, model_row)
         }
         Command::Profiles => {
-            let profiles = global.inspect_settings().await?.providers().profiles();
-            output.table(&profiles, ["profile", "kind", "base url", "credential"], |profile| {
-                let [url, key] = [&profile.base_url, &profile.credential_reference].map(|text| or_blank(text.as_ref()));
-                [profile.id.clone(), profile.kind.to_string(), url, key]
+            let profiles = global.open_settings().await?.providers().profiles();
+            let headings = ["profile", "kind", "base url", "credential"];
+            output.table(&profiles, headings, |profile| {
+                [
+                    profile.id.clone(),
+                    profile.kind.to_string(),
+                    or_blank(profile.base_url.as_ref()),
+                    or_blank(profile.credential_reference.as_ref()),
+                ]
             })
         }
-        Command::Doctor(wanted) => {
-            let providers = wanted.of(global.attended(global.builder()).await?.providers());
-            super::report(&providers.check_provider(wanted.profile.as_deref()).await?, output)
+        Command::Doctor(options) => {
+            let colossus = global.open_with_approver(global.builder()).await?;
+            let providers = options.apply(colossus.providers());
+            let report = providers.check_provider(options.profile.as_deref()).await?;
+            show_report(&report, output)
         }
     }
 }
 
+/// Asks a configured provider for its models. Fails if none is named and there is not exactly one.
 async fn discover_configured(profile: Option<String>, global: &Global) -> Result<Vec<ModelCard>> {
-    let providers = global.attended(global.builder()).await?.providers();
-    let names: Vec<_> = providers.profiles().into_iter().map(|profile| profile.id).collect();
-    let only = names.first().filter(|_| names.len() == 1);
-    let profile = profile.as_ref().or(only).ok_or_else(|| {
-        Error::new(ErrorKind::InvalidInput, format!("{} providers are configured", names.len()))
-            .with_remedy("name one that `colossus provider profiles` lists, or use --preset or --base-url")
-    })?;
+    let providers = global
+        .open_with_approver(global.builder())
+        .await?
+        .providers();
+    let configured = providers.profiles();
+    let profile = match (&profile, &configured[..]) {
+        (Some(named), _) => named,
+        (None, [only]) => &only.id,
+        (None, _) => {
+            let message = format!("{} providers are configured", configured.len());
+            return Err(Error::new(ErrorKind::InvalidInput, message).with_remedy(
+                "name one that `colossus provider profiles` lists, or use --preset or --base-url",
+            ));
+        }
+    };
     providers.discover(profile).await
+}
+
+fn model_row(card: &ModelCard) -> [String; 5] {
+    let yes_or_no = |is_supported: bool| if is_supported { "yes" } else { "no" };
+    [
+        card.id.clone(),
+        or_undeclared(card.context_window_tokens),
+        or_undeclared(card.max_output_tokens),
+        or_undeclared(card.tool_calls.map(yes_or_no)),
+        or_undeclared(card.images.map(yes_or_no)),
+    ]
+}
+
+fn or_undeclared(value: Option<impl ToString>) -> String {
+    value.map_or("not declared".into(), |value| value.to_string())
 }

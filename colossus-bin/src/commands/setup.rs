@@ -1,13 +1,21 @@
-//! `provider setup`: from flags, and on a terminal from questions for what they leave open.
+//! `colossus provider setup`: adds a provider and a model to the configuration. At a terminal, it
+//! asks for what the options leave open.
 
-use colossus_sdk::{AccessProfile, Error, ErrorKind, ModelCard, Preset, ProviderKind, ProviderSetup, Result};
+use std::fmt;
+use std::path::Path;
 
-use crate::args::Global;
+use colossus_sdk::{
+    AccessProfile, Error, ErrorKind, ModelCard, Preset, ProviderKind, ProviderSetup, Result,
+};
+
+use crate::args::{Global, one_of};
 use crate::output::{Exit, Output};
 use crate::terminal::{ask, can_ask, note};
 
+/// The most choices that a question lists.
 const MAX_CHOICES: usize = 40;
-const OTHER: &str = "other";
+/// The choice for a provider that has no preset.
+const OTHER_PROVIDER: &str = "other";
 
 #[derive(clap::Args, Default)]
 pub struct Arguments {
@@ -23,13 +31,15 @@ pub struct Arguments {
     #[arg(long)]
     name: Option<String>,
     /// What is allowed without asking, if the configuration is new [default: allow_all]
-    #[arg(long, value_name = "PROFILE", value_parser = crate::args::one_of::<AccessProfile>(AccessProfile::NAMES))]
+    #[arg(long, value_name = "PROFILE")]
+    #[arg(value_parser = one_of::<AccessProfile>(AccessProfile::NAMES))]
     access_profile: Option<AccessProfile>,
     /// Write .colossus/config.yaml in the workspace instead of the user's file
     #[arg(long, conflicts_with = "config")]
     local: bool,
 }
 
+/// The options that say where a provider is, and how to speak to it.
 #[derive(clap::Args, Default)]
 pub struct Endpoint {
     /// One that `provider presets` lists
@@ -38,46 +48,100 @@ pub struct Endpoint {
     /// The address, with /v1
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
-    /// open_ai_compatible, open_ai_responses, open_ai_codex or anthropic_messages
-    #[arg(long, value_parser = |name: &str| serde_json::from_value::<ProviderKind>(name.into()))]
+    /// open_ai_compatible, open_ai_responses, open_ai_codex, anthropic_messages or bedrock_converse
+    #[arg(long, value_parser = parse_provider_kind)]
     kind: Option<ProviderKind>,
     /// The name of the environment variable that holds the API key
     #[arg(long, value_name = "VARIABLE")]
     credential_env: Option<String>,
+    /// Where the credential is instead, such as vault:ID or azure:default
+    #[arg(long, value_name = "REFERENCE", conflicts_with = "credential_env")]
+    credential: Option<String>,
+    /// A cloud's region [default: the one in its usual variable]
+    #[arg(long)]
+    region: Option<String>,
+    /// The Google Cloud project [default: GOOGLE_CLOUD_PROJECT]
+    #[arg(long, value_name = "ID")]
+    project: Option<String>,
 }
 
 impl Endpoint {
-    pub fn is_named(&self) -> bool {
+    /// Returns true if the options say which provider is meant.
+    pub fn is_given(&self) -> bool {
         self.preset.is_some() || self.base_url.is_some()
     }
 
     pub fn into_setup(self, global: &Global) -> ProviderSetup {
         let mut setup = ProviderSetup::default();
-        (setup.preset, setup.base_url, setup.kind) = (self.preset, self.base_url, self.kind);
-        setup.credential_reference = self.credential_env.map(|name| format!("env:{name}"));
-        setup.path.clone_from(&global.config);
+        setup.preset = self.preset;
+        setup.base_url = self.base_url;
+        setup.kind = self.kind;
+        setup.credential_reference = self
+            .credential_env
+            .map(|name| format!("env:{name}"))
+            .or(self.credential);
+        setup.region = self.region;
+        setup.project = self.project;
+        setup.path = global.config.clone();
         setup
     }
-}
 
-pub async fn execute(arguments: Arguments, global: &Global, output: Output) -> Result<Exit> {
-    output.show(&set_up(arguments, global).await?, |written| format!("{written}\ntry: colossus run \"Hello\""))
-}
-
-/// For someone who opens the terminal interface with no configuration.
-pub async fn first(global: &Global) -> Result<()> {
-    note("There is no configuration yet, so first choose who provides the model.");
-    loop {
-        let arguments = Arguments { access_profile: Some(AccessProfile::Development), ..Arguments::default() };
-        match set_up(arguments, global).await {
-            Ok(written) => break note(&format!("{written}\nEdits and commands will need your approval.")),
-            Err(error) if ask(&format!("error: {error}\nTry again? [y/N] ")).to_lowercase().starts_with('y') => {}
-            Err(error) => return Err(Error::new(error.kind(), "no provider was set up")),
+    /// Asks for what the options leave open. Fails if no provider is chosen.
+    fn complete(&mut self) -> Result<()> {
+        let is_guided = !self.is_given();
+        if is_guided {
+            self.ask_provider()?;
         }
+        if !can_ask() || self.base_url.is_some() {
+            return Ok(());
+        }
+
+        let chosen = self.preset.as_deref();
+        let Some(preset) = Preset::all()
+            .iter()
+            .find(|preset| chosen == Some(preset.id))
+        else {
+            return Ok(());
+        };
+        match preset.base_url {
+            None => self.base_url = Some(ask("Its base URL: ")),
+            // A server of one's own is often on another port.
+            Some(usual) if is_guided && usual.starts_with("http:") => {
+                self.base_url = ask_optional(&format!("Its base URL [{usual}]: "));
+            }
+            Some(usual) if is_guided && usual.contains("{region}") => {
+                if usual.contains("{project}") {
+                    self.project = ask_optional("Its project [from the environment]: ");
+                }
+                self.region = ask_optional("Its region [from the environment]: ");
+            }
+            Some(_) => {}
+        }
+        Ok(())
     }
-    Ok(())
+
+    fn ask_provider(&mut self) -> Result<()> {
+        let mut choices: Vec<_> = Preset::all().iter().map(|preset| preset.id).collect();
+        if can_ask() {
+            choices.push(OTHER_PROVIDER);
+        }
+        let chosen = choose("provider", &choices, "give --preset or --base-url")?;
+        if chosen == OTHER_PROVIDER {
+            let url = ask("Its Chat Completions base URL, such as https://example.com/v1: ");
+            self.base_url = Some(url);
+            self.credential_env = ask_optional("The variable that holds its API key, if any: ");
+        } else {
+            self.preset = Some(chosen);
+        }
+        Ok(())
+    }
 }
 
+fn parse_provider_kind(name: &str) -> serde_json::Result<ProviderKind> {
+    serde_json::from_value(name.into())
+}
+
+/// What a setup has written, and where.
 #[derive(serde::Serialize)]
 struct Written {
     path: String,
@@ -85,95 +149,183 @@ struct Written {
     model: String,
 }
 
-impl std::fmt::Display for Written {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} is the primary model in {}", self.model, self.path)
+impl fmt::Display for Written {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} is the primary model in {}", self.model, self.path)
     }
 }
 
-async fn set_up(arguments: Arguments, global: &Global) -> Result<Written> {
-    let Arguments { mut endpoint, model, context_window, name, access_profile, local } = arguments;
-    let is_guided = !endpoint.is_named();
-    if is_guided {
-        let ids: Vec<_> = Preset::all().iter().map(|preset| preset.id).chain(can_ask().then_some(OTHER)).collect();
-        endpoint.preset = Some(choose("provider", &ids, "give --preset or --base-url")?).filter(|id| id != OTHER);
-        if endpoint.preset.is_none() {
-            endpoint.base_url = Some(ask("Its Chat Completions base URL, such as https://example.com/v1: "));
-            endpoint.credential_env =
-                Some(ask("The variable that holds its API key, if any: ")).filter(|name| !name.is_empty());
+pub async fn execute(arguments: Arguments, global: &Global, output: Output) -> Result<Exit> {
+    let written = set_up(arguments, global).await?;
+    output.show(&written, |written| {
+        format!("{written}\ntry: colossus run \"Hello\"")
+    })
+}
+
+/// Guides someone who opens the terminal interface with no configuration. Fails if they give up.
+pub async fn guide_first_setup(global: &Global) -> Result<()> {
+    note("There is no configuration yet, so first choose who provides the model.");
+    loop {
+        let arguments = Arguments {
+            access_profile: Some(AccessProfile::Development),
+            ..Arguments::default()
+        };
+        let error = match set_up(arguments, global).await {
+            Ok(written) => {
+                note(&format!(
+                    "{written}\nEdits and commands will need your approval."
+                ));
+                return Ok(());
+            }
+            Err(error) => error,
+        };
+        let answer = ask(&format!("error: {error}\nTry again? [y/N] "));
+        if !answer.to_lowercase().starts_with('y') {
+            return Err(Error::new(error.kind(), "no provider was set up"));
         }
     }
-    let preset = Preset::all().iter().find(|preset| endpoint.preset.as_deref() == Some(preset.id));
-    match preset.filter(|_| can_ask() && endpoint.base_url.is_none()).map(|preset| preset.base_url) {
-        Some(None) => endpoint.base_url = Some(ask("Its base URL: ")),
-        // A server of one's own is often on another port.
-        Some(Some(usual)) if is_guided && usual.starts_with("http:") => {
-            endpoint.base_url = Some(ask(&format!("Its base URL [{usual}]: "))).filter(|url| !url.is_empty())
-        }
-        _ => {}
-    }
-    let mut setup = endpoint.into_setup(global);
-    (setup.name, setup.access_profile, setup.local) = (name, access_profile, local);
-    setup.draft(&global.workspace)?;
-    // The draft holds all of a repository's document, which must be trusted as for any other command.
-    if local && global.workspace.join(".colossus/config.yaml").exists() {
+}
+
+async fn set_up(mut arguments: Arguments, global: &Global) -> Result<Written> {
+    arguments.endpoint.complete()?;
+    let mut setup = arguments.endpoint.into_setup(global);
+    setup.name = arguments.name;
+    setup.access_profile = arguments.access_profile;
+    setup.local = arguments.local;
+
+    // The draft holds all of a repository's document, which must be trusted as for any command.
+    let has_own_config = global.workspace.join(".colossus/config.yaml").exists();
+    if arguments.local && has_own_config {
         global.builder().effective().await?;
     }
+    // A mistake in the options fails here, so that it cannot pass for the provider's failure.
+    setup.draft(&global.workspace)?;
 
-    let cards = match discover(&setup, global).await {
-        Err(error) if model.is_some() => {
-            note(&format!("warning: the provider did not list its models: {error}"));
+    let mut card = choose_model(&setup, arguments.model, global).await?;
+    card.context_window_tokens = arguments.context_window.or(card.context_window_tokens);
+    let path = setup.write(&global.workspace, &card)?;
+
+    if card.context_window_tokens.is_none() {
+        note_assumed_window(&path, setup.profile(), global).await?;
+    }
+    if has_own_config && !arguments.local && global.config.is_none() {
+        note(
+            "warning: this workspace has its own configuration, which is used here instead; \
+             --local changes that one",
+        );
+    }
+    Ok(Written {
+        path: path.display().to_string(),
+        profile: setup.profile().into(),
+        model: card.id,
+    })
+}
+
+/// Returns what the provider declares about the named model, or about the one that is chosen from
+/// its list. A named model need not be listed.
+async fn choose_model(
+    setup: &ProviderSetup,
+    named: Option<String>,
+    global: &Global,
+) -> Result<ModelCard> {
+    let cards = match discover(setup, global).await {
+        Ok(cards) => cards,
+        Err(error) if named.is_some() && error.kind() != ErrorKind::NotFound => {
+            note(&format!(
+                "warning: the provider did not list its models: {error}"
+            ));
             Vec::new()
         }
-        listed => listed?,
+        // A cloud has no list, so the model must be named.
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        Err(error) => return Err(error),
     };
     let ids: Vec<_> = cards.iter().map(|card| &*card.id).collect();
-    let id = model.map_or_else(|| choose("model", &ids, "give --model"), Ok)?;
-    let mut card = cards.iter().find(|card| card.id == id).cloned().unwrap_or_default();
-    if card.id.is_empty() && !cards.is_empty() {
+    let id = match named {
+        Some(id) => id,
+        None => choose("model", &ids, "give --model")?,
+    };
+
+    if let Some(card) = cards.iter().find(|card| card.id == id) {
+        return Ok(card.clone());
+    }
+    if !cards.is_empty() {
         note(&format!("warning: the provider does not list {id}"));
     }
-    (card.id, card.context_window_tokens) = (id, context_window.or(card.context_window_tokens));
-    let path = setup.write(&global.workspace, &card)?;
-    if card.context_window_tokens.is_none() {
-        let saved = global.builder().config_file(&path).in_memory().read_only().await?.providers().models();
-        for model in saved.iter().filter(|model| model.id == setup.profile()) {
-            note(&format!(
-                "note: the model's window is not declared, so {} tokens are assumed; `provider setup --context-window` states it",
-                model.context_window_tokens
-            ));
-        }
-    }
-    if !local && global.config.is_none() && global.workspace.join(".colossus/config.yaml").exists() {
-        note("warning: this workspace has its own configuration, which is used here instead; --local changes that one");
-    }
-    Ok(Written { path: path.display().to_string(), profile: setup.profile().into(), model: card.id })
+    let mut card = ModelCard::default();
+    card.id = id;
+    Ok(card)
 }
 
+/// Asks the provider of a setup that has not been written yet for its models.
 pub async fn discover(setup: &ProviderSetup, global: &Global) -> Result<Vec<ModelCard>> {
-    let open = global.builder().config(setup.draft(&global.workspace)?);
-    global.attended(open).await?.providers().discover(setup.profile()).await
+    let draft = setup.draft(&global.workspace)?;
+    let colossus = global
+        .open_with_approver(global.builder().config(draft))
+        .await?;
+    colossus.providers().discover(setup.profile()).await
 }
 
-/// Takes a number from the list, or any name.
+/// Says which window the configuration at `path` assumes for a model that declares none.
+async fn note_assumed_window(path: &Path, profile: &str, global: &Global) -> Result<()> {
+    let open = global.builder().config_file(path);
+    let models = open.in_memory().read_only().await?.providers().models();
+    if let Some(model) = models.iter().find(|model| model.id == profile) {
+        note(&format!(
+            "note: the provider does not declare the model's window, so {} tokens are assumed; \
+             `provider setup --context-window` states it",
+            model.context_window_tokens
+        ));
+    }
+    Ok(())
+}
+
+/// Returns the only choice, or asks for one. Fails with `remedy` if nobody gives an answer.
 fn choose(what: &str, choices: &[&str], remedy: &str) -> Result<String> {
     if let [only] = choices {
         return Ok((*only).into());
     }
-    let shown = &choices[..choices.len().min(MAX_CHOICES)];
-    let answer = can_ask().then(|| {
-        let list: String = (1..).zip(shown).map(|(number, choice)| format!("{number:>3}  {choice}\n")).collect();
-        let more = if shown.len() < choices.len() { "     and more, which `provider discover` lists\n" } else { "" };
-        let mut answer = ask(&format!("{list}{more}Which {what}? "));
-        while answer.parse().is_ok_and(|number: usize| !(1..=shown.len()).contains(&number)) {
-            answer = ask(&format!("The list has no {answer}. Which {what}? "));
+    let listed = &choices[..choices.len().min(MAX_CHOICES)];
+    if can_ask()
+        && let Some(answer) = ask_from_list(what, listed, listed.len() < choices.len())
+    {
+        return Ok(answer);
+    }
+
+    let mut remedy = remedy.to_owned();
+    if !listed.is_empty() {
+        remedy += &format!(", such as {}", listed.join(", "));
+    }
+    let message = format!("no {what} was chosen");
+    Err(Error::new(ErrorKind::InvalidInput, message).with_remedy(remedy))
+}
+
+/// Shows a numbered list, and takes one of its numbers or any name.
+fn ask_from_list(what: &str, listed: &[&str], has_more: bool) -> Option<String> {
+    let mut list = String::new();
+    for (number, choice) in (1..).zip(listed) {
+        list += &format!("{number:>3}  {choice}\n");
+    }
+    if has_more {
+        list += "     and more, which `provider discover` lists\n";
+    }
+
+    let mut answer = ask_optional(&format!("{list}Which {what}? "))?;
+    while let Ok(number) = answer.parse::<usize>() {
+        if (1..=listed.len()).contains(&number) {
+            return Some(listed[number - 1].into());
         }
-        answer
-    });
-    let answer = answer.filter(|answer| !answer.is_empty()).ok_or_else(|| {
-        let offer = if shown.is_empty() { String::new() } else { format!(", such as {}", shown.join(", ")) };
-        Error::new(ErrorKind::InvalidInput, format!("no {what} was chosen")).with_remedy(format!("{remedy}{offer}"))
-    })?;
-    let numbered = answer.parse::<usize>().ok().and_then(|number| shown.get(number.checked_sub(1)?));
-    Ok(numbered.map_or(answer, |choice| (*choice).into()))
+        answer = ask_optional(&format!("The list has no {answer}. Which {what}? "))?;
+    }
+    Some(answer)
+}
+
+/// Asks a question to which an empty line is no answer.
+fn ask_optional(question: &str) -> Option<String> {
+    let answer = ask(question);
+    if answer.is_empty() {
+        None
+    } else {
+        Some(answer)
+    }
 }

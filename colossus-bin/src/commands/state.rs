@@ -1,10 +1,14 @@
+//! `colossus state`: inspects, backs up and mends the stored state.
+
 use std::path::PathBuf;
 
 use colossus_sdk::Result;
 
+use super::common::evidence::show_verification;
+use super::common::report::show_report;
 use crate::args::Global;
 use crate::output::{Exit, Output};
-use crate::terminal::patiently;
+use crate::terminal::with_timer;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -12,7 +16,8 @@ pub enum Command {
     Doctor,
     /// Copy the state to a new file, while runs go on
     Backup { path: PathBuf },
-    /// Copy the state into the empty store of another configuration, such as a PostgreSQL schema, and verify it there
+    /// Copy the state into the empty store of another configuration, such as a PostgreSQL schema,
+    /// and verify it there
     Copy {
         #[arg(long, value_name = "CONFIG")]
         to: PathBuf,
@@ -23,19 +28,27 @@ pub enum Command {
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
     match command {
-        Command::Doctor => super::report(&global.builder().read_only().await?.check_state().await?, output),
-        Command::Backup { path } => {
-            let count = patiently("Copying", global.inspect().await?.audit().backup(&path)).await?;
-            let written = serde_json::json!({"path": path.to_string_lossy(), "event_count": count});
-            output.show(&written, |_| format!("wrote {count} records to {}", path.display()))
+        Command::Doctor => {
+            let colossus = global.builder().read_only().await?;
+            show_report(&colossus.check_state().await?, output)
         }
-        Command::Copy { to } => super::audit::verdict(
-            &patiently("Copying", global.inspect().await?.audit().copy_to(global.builder().config_file(to))).await?,
-            output,
-        ),
-        Command::RebuildIndexes => super::audit::verdict(
-            &patiently("Rebuilding", global.builder().await?.audit().rebuild_indexes()).await?,
-            output,
-        ),
+        Command::Backup { path } => {
+            let audit = global.open_read_only().await?.audit();
+            let count = with_timer("Copying", audit.backup(&path)).await?;
+            let path = path.to_string_lossy();
+            let reply = serde_json::json!({"path": path, "event_count": count});
+            output.show(&reply, |_| format!("wrote {count} records to {path}"))
+        }
+        Command::Copy { to } => {
+            let audit = global.open_read_only().await?.audit();
+            let destination = global.builder().config_file(to);
+            let verification = with_timer("Copying", audit.copy_to(destination)).await?;
+            show_verification(&verification, output)
+        }
+        Command::RebuildIndexes => {
+            let audit = global.builder().await?.audit();
+            let verification = with_timer("Rebuilding", audit.rebuild_indexes()).await?;
+            show_verification(&verification, output)
+        }
     }
 }

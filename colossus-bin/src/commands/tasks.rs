@@ -1,6 +1,9 @@
+//! `colossus tasks`: a session's to-do list.
+
 use colossus_sdk::{Result, TaskId, TaskInfo, TaskStatus};
 
-use super::records::{InSession, Listing, Shown};
+use super::common::records::{Field, Listing, Record};
+use super::common::session::InSession;
 use crate::args::{Global, one_of};
 use crate::output::{Exit, Output};
 
@@ -28,24 +31,42 @@ pub enum Command {
 }
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
-    let colossus = global.open(matches!(command, Command::List(_) | Command::Show { .. })).await?;
+    let is_read_only = matches!(command, Command::List(_) | Command::Show { .. });
+    let colossus = global.open(is_read_only).await?;
     let tasks = colossus.tasks();
-    output.record(&match command {
-        Command::List(listing) => return listing.show(tasks.list(), |id| tasks.in_session(id), output).await,
-        Command::Create { text, session } => tasks.create(session.of(&colossus).await?, &text).await?,
-        Command::Show { id } => tasks.get(id).await?,
-        Command::Update { id, status, text } => tasks.update(id, status, text.as_deref()).await?,
-    })
+    match command {
+        Command::Create { text, session } => {
+            let session = session.resolve(&colossus).await?;
+            output.record(&tasks.create(session, &text).await?)
+        }
+        Command::List(listing) => {
+            let in_session = |id| tasks.in_session(id);
+            listing.show(tasks.list(), in_session, output).await
+        }
+        Command::Show { id } => output.record(&tasks.get(id).await?),
+        Command::Update { id, status, text } => {
+            output.record(&tasks.update(id, status, text.as_deref()).await?)
+        }
+    }
 }
 
-impl Shown for TaskInfo {
-    const HEADS: &[&str] = &["status", "session", "text"];
+impl Record for TaskInfo {
+    const HEADINGS: &[&str] = &["id", "status", "session", "text"];
 
     fn cells(&self) -> Vec<String> {
-        vec![self.id.to_string(), self.status.to_string(), self.session_id.to_string(), self.text.clone()]
+        vec![
+            self.id.to_string(),
+            self.status.to_string(),
+            self.session_id.to_string(),
+            self.text.clone(),
+        ]
     }
 
-    fn details(&self) -> (Vec<(&'static str, String)>, &str) {
-        (vec![("updated", self.updated_at.to_string())], &self.text)
+    fn details(&self) -> Vec<Field> {
+        vec![("updated", self.updated_at.to_string())]
+    }
+
+    fn body(&self) -> &str {
+        &self.text
     }
 }

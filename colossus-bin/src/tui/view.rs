@@ -1,6 +1,5 @@
 //! All that is on the screen, and what each key does to it.
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use colossus_sdk::RunEvent;
@@ -8,78 +7,122 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::style::Stylize;
 use tokio::sync::mpsc;
 
-use super::completion::Completion;
-use super::composer::Composer;
-use super::conversation::Order;
-use super::desk::{Form, Question, Update};
-use super::queue::Queue;
-use super::slash::{self, Turn, Verb};
-use super::status::Standing;
-use super::text::{Para, Row};
-use super::transcript::{Transcript, remark};
+use super::input::completion::Completion;
+use super::input::composer::Composer;
+use super::input::queue::Queue;
+use super::input::slash::{self, COMMANDS, Turn, TurnKind};
+use super::messages::{AnswerForm, Question, Request, Update};
+use super::render::status::Status;
+use super::render::text::{Paragraph, Row};
+use super::render::transcript::Transcript;
 
 /// An Enter that comes sooner than this was not meant for a question that has just appeared.
 const READING_TIME: Duration = Duration::from_millis(400);
 pub const SPINNER_STEP: Duration = Duration::from_millis(120);
 const SPINNER: [&str; 8] = ["⠋ ", "⠙ ", "⠹ ", "⠼ ", "⠴ ", "⠦ ", "⠧ ", "⠏ "];
 
+/// The half of the interface that the person sees. It sends their requests to the conversation.
 pub struct View {
     pub transcript: Transcript,
     pub completion: Completion,
     composer: Composer,
-    standing: Standing,
-    /// `None` once the person is leaving.
-    orders: Option<mpsc::UnboundedSender<Order>>,
+    status: Status,
+    /// This is `None` once the person is leaving, which ends the conversation.
+    requests: Option<mpsc::UnboundedSender<Request>>,
+    /// When the current turn began, while there is one.
     busy_since: Option<Instant>,
     queue: Queue,
-    asking: Option<Asking>,
+    question: Option<OpenQuestion>,
+    /// What was being written when the model asked a question. It comes back once that is over.
+    saved_draft: Option<String>,
 }
 
-/// Letters always go to the composer, so that no sentence in progress can answer a question. Only Enter does.
-struct Asking {
+/// The question that is on the screen. Letters always go to the composer, so that no sentence in
+/// progress can answer it. Only Enter does.
+struct OpenQuestion {
     title: String,
-    form: Form,
-    since: Instant,
-    /// An arrow key was the last, so Enter is for the menu and not for the draft.
-    is_pointing: bool,
+    form: AnswerForm,
+    shown_at: Instant,
+    /// True if the last key was an arrow, so that Enter is for the menu and not for the draft.
+    is_menu_focused: bool,
+}
+
+/// What becomes of a prompt that is submitted while a turn goes on.
+#[derive(Clone, Copy, PartialEq)]
+enum WhileBusy {
+    Steer,
+    Queue,
 }
 
 impl View {
-    /// It is busy until the conversation says that it has started.
-    pub fn new(workspace: PathBuf, orders: mpsc::UnboundedSender<Order>, first: Option<Turn>) -> Self {
-        let mut view = Self {
-            transcript: Transcript::default(),
-            completion: Completion::new(workspace),
-            composer: Composer::new(),
-            standing: Standing::default(),
-            orders: Some(orders),
-            busy_since: Some(Instant::now()),
-            queue: Queue::default(),
-            asking: None,
-        };
-        if let Some(turn) = first {
-            let _ = view.queue.push(turn);
+    /// Makes a view that is busy until the conversation says that it has started.
+    pub fn new(
+        completion: Completion,
+        requests: mpsc::UnboundedSender<Request>,
+        first_turn: Option<Turn>,
+    ) -> Self {
+        let mut queue = Queue::default();
+        if let Some(turn) = first_turn {
+            // An empty queue has room.
+            let _ = queue.push_turn(turn);
         }
-        view
+        Self {
+            transcript: Transcript::default(),
+            completion,
+            composer: Composer::new(),
+            status: Status::default(),
+            requests: Some(requests),
+            busy_since: Some(Instant::now()),
+            queue,
+            question: None,
+            saved_draft: None,
+        }
     }
 
-    pub fn is_animated(&self) -> bool {
-        self.busy_since.is_some() && self.asking.is_none()
+    pub fn is_spinner_shown(&self) -> bool {
+        self.is_busy() && self.question.is_none()
     }
 
     pub fn is_leaving(&self) -> bool {
-        self.orders.is_none()
+        self.requests.is_none()
     }
 
-    pub fn can_ask(&mut self) -> bool {
-        self.asking.take_if(|asking| asking.form.is_withdrawn());
-        self.asking.is_none()
+    pub fn has_question(&self) -> bool {
+        self.question.is_some()
     }
 
-    pub fn ask(&mut self, Question { lines, asker, title, form }: Question) {
-        if !form.is_withdrawn() && !self.is_leaving() {
-            self.transcript.ask(lines, asker);
-            self.asking = Some(Asking { title, form, since: Instant::now(), is_pointing: false });
+    fn is_busy(&self) -> bool {
+        self.busy_since.is_some()
+    }
+
+    /// Shows a question, unless nobody waits for its answer any more.
+    pub fn open_question(&mut self, question: Question) {
+        if question.form.is_withdrawn() || self.is_leaving() {
+            return;
+        }
+        self.transcript.show_question(question.lines, question.call);
+        if matches!(question.form, AnswerForm::Text(_)) && !self.composer.is_empty() {
+            self.saved_draft = Some(self.composer.text());
+            self.composer.set_text("");
+        }
+        self.question = Some(OpenQuestion {
+            title: question.title,
+            form: question.form,
+            shown_at: Instant::now(),
+            is_menu_focused: false,
+        });
+    }
+
+    /// Removes a question that has been withdrawn. Once none is open, it puts the saved draft back,
+    /// before whatever has been typed and not sent since.
+    pub fn clear_finished_question(&mut self) {
+        self.question
+            .take_if(|question| question.form.is_withdrawn());
+        if self.question.is_none()
+            && let Some(draft) = self.saved_draft.take()
+        {
+            let typed_since = self.composer.text();
+            self.composer.set_text(&(draft + &typed_since));
         }
     }
 
@@ -87,206 +130,286 @@ impl View {
         match update {
             Update::Event(event) => {
                 if matches!(event, RunEvent::Steered(_)) {
-                    self.queue.was_steered();
+                    self.queue.pop_steering();
                 }
-                self.transcript.show(event);
+                self.transcript.show_event(event);
             }
-            Update::Recalled(messages) => messages.into_iter().for_each(|message| self.transcript.recall(message)),
-            Update::Markdown(text) => self.transcript.markdown(text),
-            Update::Lines(lines) => self.transcript.say(lines),
-            Update::Standing(standing) => self.standing = standing,
-            Update::History(prompts) => self.composer.remember(prompts),
-            Update::Done { went_well } => {
+            Update::StoredMessages(messages) => {
+                for message in messages {
+                    self.transcript.show_stored(message);
+                }
+            }
+            Update::Markdown(text) => self.transcript.show_markdown(text),
+            Update::Lines(lines) => self.transcript.show_lines(lines),
+            Update::Status(status) => self.status = status,
+            Update::History(prompts) => self.composer.extend_history(prompts),
+            Update::TurnEnded { has_succeeded } => {
                 self.busy_since = None;
                 self.transcript.end_work();
-                self.queue.end_turn(went_well);
-                self.advance();
+                self.queue.end_turn(has_succeeded);
+                self.start_queued_turn();
             }
         }
     }
 
     pub fn paste(&mut self, text: &str) {
         self.composer.paste(text);
-        self.edited();
+        self.after_edit();
     }
 
     pub fn press(&mut self, key: KeyEvent) {
-        if let Some(Asking { form: Form::Choice(menu, _), is_pointing, .. }) = &mut self.asking
-            && menu.step(key.code)
+        if let Some(question) = &mut self.question
+            && let AnswerForm::Choice(menu, _) = &mut question.form
+            && menu.move_cursor(key.code)
         {
-            *is_pointing = true;
+            question.is_menu_focused = true;
             return;
         }
-        let (is_offering, is_busy) = (self.completion.menu.selected().is_some(), self.busy_since.is_some());
+
+        let is_completing = self.completion.menu.selected().is_some();
+        let is_busy = self.is_busy();
         match (key.code, key.modifiers) {
-            (KeyCode::Esc, _) if is_offering => self.completion.menu.choices.clear(),
-            (KeyCode::Esc, _) | (KeyCode::Char('c'), KeyModifiers::CONTROL) if is_busy => self.cancel(),
+            (KeyCode::Esc, _) if is_completing => self.completion.menu.choices.clear(),
+            (KeyCode::Esc, _) | (KeyCode::Char('c'), KeyModifiers::CONTROL) if is_busy => {
+                self.cancel();
+            }
             (KeyCode::Esc, _) => self.queue = Queue::default(),
-            (KeyCode::Char('c' | 'd'), KeyModifiers::CONTROL) if self.composer.is_empty() => self.leave(),
-            (KeyCode::Char('c'), KeyModifiers::CONTROL) => _ = self.composer.take(),
-            (code, KeyModifiers::NONE) if is_offering && self.completion.menu.step(code) => {}
-            (KeyCode::Enter | KeyCode::Tab, KeyModifiers::NONE) if is_offering => self.complete(key.code),
-            (KeyCode::Enter, KeyModifiers::NONE) if self.composer.continue_line() => {}
-            (KeyCode::Enter, KeyModifiers::NONE) if self.asking.is_some() => self.answer(),
-            (KeyCode::Enter, KeyModifiers::NONE) => self.submit(true),
-            (KeyCode::Tab, KeyModifiers::NONE) if is_busy => self.submit(false),
-            (KeyCode::Up, KeyModifiers::NONE) if self.composer.is_empty() => match self.queue.take_back() {
-                Some(turn) => self.composer.set(&turn.text),
-                None => self.composer.press(key),
-            },
+            (KeyCode::Char('c' | 'd'), KeyModifiers::CONTROL) if self.composer.is_empty() => {
+                self.leave();
+            }
+            (KeyCode::Char('c'), KeyModifiers::CONTROL) => {
+                self.composer.take_text();
+            }
+            (KeyCode::Up | KeyCode::Down, KeyModifiers::NONE) if is_completing => {
+                self.completion.menu.move_cursor(key.code);
+            }
+            (KeyCode::Enter | KeyCode::Tab, KeyModifiers::NONE) if is_completing => {
+                self.complete(key.code);
+            }
+            (KeyCode::Enter, KeyModifiers::NONE) => self.press_enter(),
+            (KeyCode::Tab, KeyModifiers::NONE) if is_busy => self.submit(WhileBusy::Queue),
+            (KeyCode::Up, KeyModifiers::NONE) if self.composer.is_empty() => {
+                match self.queue.pop_newest() {
+                    Some(turn) => self.composer.set_text(&turn.text),
+                    None => self.composer.press(key),
+                }
+            }
             _ => self.composer.press(key),
         }
-        self.edited();
+        self.after_edit();
     }
 
+    /// Cancels the turn, drops those that are queued, and lets the conversation end.
     pub fn leave(&mut self) {
         self.queue = Queue::default();
         self.cancel();
-        self.orders = None;
+        self.requests = None;
     }
 
-    pub fn live(&self, height: usize) -> Vec<Row> {
+    /// Draws all that is redrawn in each frame: the work in progress, and the controls under it.
+    pub fn live_rows(&self, height: usize) -> Vec<Row> {
+        let controls = self.control_rows(height);
+        let mut rows = self.transcript.live_rows(self.has_question());
+        let room = height.saturating_sub(controls.len() + 1);
+        rows.drain(..rows.len().saturating_sub(room));
+        rows.extend(controls);
+        rows
+    }
+
+    fn control_rows(&self, height: usize) -> Vec<Row> {
         let width = self.transcript.width;
-        let (mut rows, rule) = (vec![Row::default()], Row::from("─".repeat(width).dim()));
-        let spinner = self.busy_since.filter(|_| self.is_animated()).map(|since| self.spinner(since.elapsed()));
-        rows.extend(spinner.map(|line| line.clipped(width)));
+        let mut rows = vec![Row::default()];
+        if let Some(since) = self.busy_since
+            && self.is_spinner_shown()
+        {
+            rows.push(self.spinner(since.elapsed()).clipped(width));
+        }
         rows.extend(self.queue.rows(width));
-        if let Some(asking) = &self.asking {
-            rows.push(Para::new("  ".into(), [asking.title.clone().bold()]).clipped(width));
-            if let Form::Choice(menu, _) = &asking.form {
-                rows.extend(menu.rows(self.choice(), width));
+        if let Some(question) = &self.question {
+            let title = question.title.clone().bold();
+            rows.push(Paragraph::new("  ".into(), [title]).clipped(width));
+            if let AnswerForm::Choice(menu, _) = &question.form {
+                rows.extend(menu.rows(self.pending_choice(), width));
             }
         }
+
+        let rule = Row::from("─".repeat(width).dim());
         rows.push(rule.clone());
-        rows.extend(self.composer.rows(width, height.saturating_sub(4), self.hint()));
+        rows.extend(
+            self.composer
+                .rows(width, height.saturating_sub(4), self.hint()),
+        );
         rows.push(rule);
-        rows.extend(self.completion.menu.rows(Some(self.completion.menu.at), width));
-        rows.push(self.standing.row(width));
-        let mut above = self.transcript.live(self.asking.is_some());
-        above.drain(..above.len().saturating_sub(height.saturating_sub(rows.len() + 1)));
-        above.into_iter().chain(rows).collect()
+
+        let completions = &self.completion.menu;
+        rows.extend(completions.rows(Some(completions.cursor), width));
+        rows.push(self.status.row(width));
+        rows
     }
 
+    /// Returns what the composer shows while it is empty.
     fn hint(&self) -> &'static str {
-        match &self.asking {
-            Some(Asking { form: Form::Choice(..), .. }) => "Enter confirms, Esc cancels. Or say what to do instead",
+        match self.question.as_ref().map(|question| &question.form) {
+            Some(AnswerForm::Choice(..)) => {
+                "Enter confirms, Esc cancels. Or say what to do instead"
+            }
+            Some(_) if self.saved_draft.is_some() => "Your draft comes back after you answer",
             Some(_) => "",
-            None if self.busy_since.is_some() => "Enter steers, Tab queues",
-            None if self.queue.is_held => "Enter sends what is held, Up edits it, Esc drops it",
+            None if self.is_busy() => "Enter steers, Tab queues",
+            None if self.queue.is_paused => "Enter sends what is held, Up edits it, Esc drops it",
             None => "Ask anything. / for commands, @ for files",
         }
     }
 
-    fn spinner(&self, elapsed: Duration) -> Para {
-        let step = SPINNER[(elapsed.as_millis() / SPINNER_STEP.as_millis()) as usize % SPINNER.len()];
-        let doing = if self.is_leaving() { "Stopping" } else { "Working" };
-        Para::new(step.cyan(), [doing.into(), format!(" {} s · Esc cancels", elapsed.as_secs()).dim()])
+    fn spinner(&self, elapsed: Duration) -> Paragraph {
+        let steps = (elapsed.as_millis() / SPINNER_STEP.as_millis()) as usize;
+        let symbol = SPINNER[steps % SPINNER.len()];
+        let activity = if self.is_leaving() {
+            "Stopping"
+        } else {
+            "Working"
+        };
+        let time = format!(" {} s · Esc cancels", elapsed.as_secs());
+        Paragraph::new(symbol.cyan(), [activity.into(), time.dim()])
     }
 
-    fn edited(&mut self) {
-        self.asking.iter_mut().for_each(|asking| asking.is_pointing = false);
-        self.completion.follow(&self.composer);
+    fn after_edit(&mut self) {
+        if let Some(question) = &mut self.question {
+            question.is_menu_focused = false;
+        }
+        self.completion.update(&self.composer);
     }
 
-    /// What Enter would choose. With none, it declines the question and sends the draft.
-    fn choice(&self) -> Option<usize> {
-        match &self.asking {
-            Some(Asking { form: Form::Choice(menu, _), is_pointing, .. })
-                if *is_pointing || self.composer.is_empty() =>
-            {
-                Some(menu.at)
-            }
-            Some(Asking { form: Form::Choice(menu, _), .. }) => menu.named(&self.composer.text()),
-            _ => None,
+    fn press_enter(&mut self) {
+        if self.composer.continue_line() {
+            return;
+        }
+        if self.has_question() {
+            self.answer_question();
+        } else {
+            self.submit(WhileBusy::Steer);
         }
     }
 
-    fn answer(&mut self) {
-        let choice = self.choice();
-        let Some(asking) = self.asking.take_if(|asking| asking.since.elapsed() >= READING_TIME) else { return };
-        match (asking.form, choice) {
-            (Form::Choice(menu, reply), Some(at)) => {
-                if menu.named(&self.composer.text()).is_some() {
-                    self.composer.set("");
+    /// Returns the choice that Enter would make in the open question's menu. If there is none,
+    /// Enter dismisses the question and sends the draft.
+    fn pending_choice(&self) -> Option<usize> {
+        let question = self.question.as_ref()?;
+        let AnswerForm::Choice(menu, _) = &question.form else {
+            return None;
+        };
+        if question.is_menu_focused || self.composer.is_empty() {
+            return Some(menu.cursor);
+        }
+        menu.find_typed(&self.composer.text())
+    }
+
+    fn answer_question(&mut self) {
+        // An Enter that was meant for the draft must not pass for an empty answer.
+        if self.saved_draft.is_some() && self.composer.is_empty() {
+            return;
+        }
+        let choice = self.pending_choice();
+        let was_read = |question: &mut OpenQuestion| question.shown_at.elapsed() >= READING_TIME;
+        let Some(question) = self.question.take_if(was_read) else {
+            return;
+        };
+
+        match (question.form, choice) {
+            (AnswerForm::Choice(menu, reply), Some(index)) => {
+                if menu.find_typed(&self.composer.text()).is_some() {
+                    self.composer.set_text("");
                 }
-                self.transcript.append([Para::new("  └ ".dim(), [menu.choices[at].label.clone().dim()])]);
-                let _ = reply.send(at);
+                let label = menu.choices[index].label.clone();
+                self.transcript.append([Paragraph::outcome(label.dim())]);
+                let _ = reply.send(index);
             }
-            (Form::Choice(..), None) => self.submit(true),
-            (Form::Text(reply), _) => {
-                let answer = self.composer.take();
-                self.transcript.prompt(&answer);
+            (AnswerForm::Choice(..), None) => self.submit(WhileBusy::Steer),
+            (AnswerForm::Text(reply), _) => {
+                let answer = self.composer.take_text();
+                self.transcript.show_prompt(&answer);
                 let _ = reply.send(answer);
             }
         }
     }
 
+    /// Writes the selected completion. Enter also submits a command that is then complete.
     fn complete(&mut self, key: KeyCode) {
-        let Some(word) = self.completion.menu.selected().map(|choice| choice.label.clone()) else { return };
+        let Some(choice) = self.completion.menu.selected() else {
+            return;
+        };
+        let word = &choice.label;
         let is_folder = word.ends_with('/');
-        self.composer.replace_word(&if is_folder { word.clone() } else { format!("{word} ") });
-        if word.starts_with('/') && slash::needs_argument(&word) {
+        let separator = if is_folder { "" } else { " " };
+        self.composer.replace_word(&format!("{word}{separator}"));
+
+        match COMMANDS.iter().find(|command| command.name == word) {
             // The only argument that is ever needed is a path.
-            self.composer.paste("@");
-        } else if key == KeyCode::Enter && word.starts_with('/') {
-            self.submit(false);
+            Some(command) if command.needs_argument() => self.composer.paste("@"),
+            Some(_) if key == KeyCode::Enter => self.submit(WhileBusy::Queue),
+            _ => {}
         }
     }
 
-    fn submit(&mut self, steers: bool) {
+    /// Sends the composer's text. If it has none, the paused turns go ahead.
+    fn submit(&mut self, while_busy: WhileBusy) {
         let text = self.composer.text().trim_end().to_owned();
         if text.is_empty() {
-            self.queue.is_held = false;
-            return self.advance();
+            self.queue.is_paused = false;
+            return self.start_queued_turn();
         }
-        match Turn::parse(text).and_then(|turn| self.accept(turn, steers)) {
-            Ok(()) => _ = self.composer.take(),
-            Err(refusal) => self.transcript.say([remark(refusal.red())]),
+        match Turn::parse(text, &self.completion.skills)
+            .and_then(|turn| self.accept_turn(turn, while_busy))
+        {
+            Ok(()) => {
+                self.composer.take_text();
+            }
+            Err(refusal) => self.transcript.show_notice(refusal.red()),
         }
     }
 
-    fn accept(&mut self, turn: Turn, steers: bool) -> Result<(), String> {
-        match turn.verb {
-            _ if self.busy_since.is_none() => self.begin(turn),
-            Verb::Quit => self.leave(),
-            Verb::Help => self.transcript.say(slash::help()),
-            Verb::Prompt if steers => {
-                self.queue.steer(turn.text.clone())?;
-                self.order(Order::Steer(turn.text));
-            }
-            _ => self.queue.push(turn)?,
+    /// Starts a turn, queues it or steers with it. Fails if the queue is full.
+    fn accept_turn(&mut self, turn: Turn, while_busy: WhileBusy) -> Result<(), String> {
+        if !self.is_busy() || matches!(turn.kind, TurnKind::Quit | TurnKind::Help) {
+            self.start_turn(turn);
+        } else if turn.kind == TurnKind::Prompt && while_busy == WhileBusy::Steer {
+            self.queue.push_steering(turn.text.clone())?;
+            self.send(Request::Steer(turn.text));
+        } else {
+            self.queue.push_turn(turn)?;
         }
         Ok(())
     }
 
-    fn advance(&mut self) {
-        while self.busy_since.is_none()
-            && let Some(turn) = self.queue.next()
+    fn start_queued_turn(&mut self) {
+        // A turn such as /help is over at once, so the one after it starts too.
+        while !self.is_busy()
+            && let Some(turn) = self.queue.pop_next()
         {
-            self.begin(turn);
+            self.start_turn(turn);
         }
     }
 
-    fn begin(&mut self, turn: Turn) {
-        match turn.verb {
-            Verb::Quit => self.leave(),
-            Verb::Help => self.transcript.say(slash::help()),
+    fn start_turn(&mut self, turn: Turn) {
+        match turn.kind {
+            TurnKind::Quit => self.leave(),
+            TurnKind::Help => self.transcript.show_lines(slash::help()),
             _ => {
-                self.transcript.prompt(&turn.text);
+                self.transcript.show_prompt(&turn.text);
                 self.busy_since = Some(Instant::now());
-                self.order(Order::Turn(turn));
+                self.send(Request::Turn(turn));
             }
         }
     }
 
     fn cancel(&mut self) {
-        self.order(Order::Cancel);
-        self.asking = None;
+        self.send(Request::Cancel);
+        self.question = None;
     }
 
-    fn order(&self, order: Order) {
-        if let Some(orders) = &self.orders {
-            let _ = orders.send(order);
+    fn send(&self, request: Request) {
+        if let Some(requests) = &self.requests {
+            let _ = requests.send(request);
         }
     }
 }

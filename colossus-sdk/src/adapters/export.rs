@@ -1,34 +1,44 @@
 //! Delivers batches of evidence. Nothing that has been delivered is ever replaced.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use colossus_core::contracts::{Error, ErrorKind, Result};
 use colossus_core::journal::ExportBatch;
 
-use super::blocking;
-use crate::compose::Setup;
-use crate::config::ExporterKind;
+use super::Connector;
+#[cfg(any(feature = "network", feature = "__clouds"))]
+use super::object_put::put_once;
+use crate::base::blocking;
+use crate::config::{ExporterKind, ExporterSettings};
 use crate::home::{create_private_dir, sync_parent};
-use crate::{Error, ErrorKind, Result};
 
+/// Where batches are delivered: into a folder, or to a server that lets each be written once.
 pub(crate) enum Exporter {
     Directory(PathBuf),
     Http(String),
 }
 
 impl Exporter {
-    pub fn of(setup: &Setup) -> Option<Self> {
-        let settings = &setup.config.0.audit.exporter;
+    /// The exporter that the settings describe, unless they disable it.
+    pub fn of(settings: &ExporterSettings, workspace: &Path) -> Option<Self> {
         match settings.kind {
             ExporterKind::Disabled => None,
-            ExporterKind::Directory => settings.path.as_ref().map(|path| Self::Directory(setup.workspace.join(path))),
-            ExporterKind::WormHttp => {
-                settings.endpoint.as_ref().map(|url| Self::Http(url.trim_end_matches('/').into()))
+            ExporterKind::Directory => {
+                Some(Self::Directory(workspace.join(settings.path.as_ref()?)))
+            }
+            ExporterKind::WormHttp
+            | ExporterKind::S3
+            | ExporterKind::AzureBlob
+            | ExporterKind::GoogleStorage => {
+                let endpoint = settings.endpoint.as_ref()?;
+                Some(Self::Http(endpoint.trim_end_matches('/').into()))
             }
         }
     }
 
-    /// Each destination has its own cursor.
+    /// The folder or the URL. The journal keeps a cursor for each destination.
     pub fn destination(&self) -> String {
         match self {
             Self::Directory(folder) => folder.display().to_string(),
@@ -36,55 +46,55 @@ impl Exporter {
         }
     }
 
-    pub async fn deliver(&self, setup: &Setup, ExportBatch { name, lines, .. }: ExportBatch) -> Result<()> {
+    /// Delivers a batch. Delivering the same one again succeeds, and changes nothing.
+    pub async fn deliver(
+        &self,
+        settings: &ExporterSettings,
+        connector: &Connector,
+        batch: ExportBatch,
+    ) -> Result<()> {
+        let ExportBatch { name, lines, .. } = batch;
         match self {
             Self::Directory(folder) => {
                 let path = folder.join(name);
-                let unwritten = |path: &Path, cause| {
-                    Error::new(ErrorKind::Storage, format!("cannot export to {}", path.display()))
-                        .with_source(cause)
-                        .with_remedy("check that folder and its disk, then drain again")
-                };
-                blocking(move || write_once(&path, &lines).map_err(|cause| unwritten(&path, cause))).await
+                blocking(move || {
+                    write_once(&path, &lines).map_err(|cause| not_written(&path, cause))
+                })
+                .await
             }
-            Self::Http(endpoint) => put_once(setup, &format!("{endpoint}/{name}"), lines).await,
+            Self::Http(endpoint) => {
+                put_once(settings, connector, &format!("{endpoint}/{name}"), lines).await
+            }
         }
     }
 }
 
+fn not_written(path: &Path, cause: io::Error) -> Error {
+    Error::new(
+        ErrorKind::Storage,
+        format!("cannot export to {}", path.display()),
+    )
+    .with_source(cause)
+    .with_remedy("check that folder and its disk, then drain again")
+}
+
+/// Creates a file durably and all at once. One that is there already must have the same lines.
 fn write_once(path: &Path, lines: &str) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    let mut file = create_private_dir(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder))?;
+    create_private_dir(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(lines.as_bytes())?;
     file.as_file().sync_all()?;
-    match file.persist_noclobber(path) {
-        Err(refused) if !std::fs::read(path).is_ok_and(|there| there == lines.as_bytes()) => Err(refused.error),
-        _ => sync_parent(path),
+    if let Err(refusal) = file.persist_noclobber(path) {
+        let is_delivered = std::fs::read(path).is_ok_and(|stored| stored == lines.as_bytes());
+        if !is_delivered {
+            return Err(refusal.error);
+        }
     }
+    sync_parent(path)
 }
 
-/// A batch's name holds its last record's hash, so "already there" (412) means that it arrived before a crash.
-#[cfg(feature = "network")]
-async fn put_once(setup: &Setup, url: &str, lines: String) -> Result<()> {
-    let (connector, settings) = (&setup.connector, &setup.config.0.audit.exporter);
-    let client = connector.tls.client_for(&url.parse().map_err(super::tls::no_client)?).await?;
-    let mut request = client.put(url).header("if-none-match", "*").header("content-type", "application/x-ndjson");
-    if let Some(reference) = &settings.credential_reference {
-        request = request.bearer_auth(connector.credentials.resolve(reference).await?.as_str());
-    }
-    let failed = |how: String| {
-        Error::new(ErrorKind::Storage, format!("the export to {url} {how}"))
-            .with_remedy("check audit.exporter, then drain again")
-    };
-    match request.body(lines).timeout(std::time::Duration::from_secs(30)).send().await.map(|response| response.status())
-    {
-        Ok(status) if status.is_success() || status == 412 => Ok(()),
-        Ok(status) => Err(failed(format!("was answered with {status}"))),
-        Err(cause) => Err(failed("got no answer".into()).with_source(cause.without_url())),
-    }
-}
-
-#[cfg(not(feature = "network"))]
-async fn put_once(_: &Setup, _: &str, _: String) -> Result<()> {
-    Err(crate::config::not_built("HTTP exporter", "network"))
+#[cfg(not(any(feature = "network", feature = "__clouds")))]
+async fn put_once(_: &ExporterSettings, _: &Connector, _: &str, _: String) -> Result<()> {
+    Err(crate::base::not_built("HTTP exporter", "network"))
 }

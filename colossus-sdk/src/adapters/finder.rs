@@ -1,21 +1,32 @@
-//! `tool.search`, by which a large catalogue stays out of the prompt.
+//! The tool `tool.search`, by which a large catalogue stays out of the prompt.
 
-use colossus_core::contracts::{FoundTool, provider_name};
-use colossus_core::domain::clip;
+use std::cmp::Reverse;
+
+use colossus_core::contracts::{FoundTool, Result, provider_name};
+use colossus_core::domain::{ActionClass, clip};
 use colossus_core::gateway::{Call, Operation};
 use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use crate::{ActionClass, Result, Tool};
+use crate::base::Tool;
 
-/// The tool, which no model sees, that gives one MCP server's [`Findings`].
+const NAME: &str = "tool.search";
+/// The name of the tool, which no model sees, that gives one MCP server's [`Findings`].
 pub(crate) const LIST_WHOLE: &str = "mcp.tools_whole";
+const DEFAULT_LIMIT: usize = 8;
+const MAX_SUMMARY_BYTES: usize = 160;
+const MAX_WARNINGS: usize = 20;
 
+/// Tools that a model could be offered, and warnings about those that were left out.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Findings {
     pub tools: Vec<FoundTool>,
     pub warnings: Vec<String>,
+    /// What a server says of how to use its tools.
+    #[serde(default)]
+    pub instructions: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -29,69 +40,131 @@ struct Arguments {
     limit: Option<usize>,
 }
 
-/// `sources` says where there is more to find, and `servers` are the MCP servers among them.
+/// Makes the tool. `sources` names what can be searched, and `servers` the MCP servers among that.
 pub(crate) fn tool(sources: &[String], servers: Vec<String>) -> Tool {
-    let description =
-        format!("Find more tools, of: {}. Those found can then be called by name.", clip(&sources.join(", "), 1000));
-    Tool::staged(ActionClass::None, "tool.search", "tool.search", &description, async move |arguments: Arguments| {
-        Ok(Operation::new(arguments, async move |permit, call| search(permit.into_request(), &servers, &call).await))
-    })
+    let description = format!(
+        "Find more tools, of: {}. Those found can then be called by name.",
+        clip(&sources.join(", "), 1000)
+    );
+    let prepare = async move |arguments: Arguments| {
+        Ok(Operation::new(arguments, async move |permit, call| {
+            search(permit.into_request(), &servers, &call).await
+        }))
+    };
+    Tool::staged(ActionClass::None, NAME, NAME, &description, prepare)
 }
 
-async fn search(Arguments { query, limit }: Arguments, servers: &[String], call: &Call) -> Result<String> {
-    let mut all = Findings {
-        tools: call.deferred_tools().map(|spec| FoundTool { spec: spec.clone(), via: None }).collect(),
-        warnings: Vec::new(),
-    };
-    let list = async |server| call.nested(LIST_WHOLE, &serde_json::json!({"server": server}).to_string()).await;
-    for listed in join_all(servers.iter().filter(|_| call.may_use("mcp.call")).map(list)).await {
-        let Findings { tools, warnings } = match listed {
-            Ok(json) => serde_json::from_str(&json).unwrap_or_else(|_| Findings {
-                tools: Vec::new(),
-                warnings: vec!["policy cut a list of tools".into()],
-            }),
-            Err(error) => Findings { tools: Vec::new(), warnings: vec![error.to_string()] },
+/// Offers the model the tools that match best, and returns what to tell it.
+async fn search(arguments: Arguments, servers: &[String], call: &Call) -> Result<String> {
+    let (
+        Findings {
+            mut tools,
+            warnings,
+            ..
+        },
+        instructions,
+    ) = all_tools(servers, call).await;
+    let query = arguments.query.to_lowercase();
+    let words = search_words(&query);
+    tools.retain(|tool| score(tool, &words) > 0);
+    tools.sort_by_cached_key(|tool| (Reverse(score(tool, &words)), tool.spec.name.len()));
+    tools.truncate(arguments.limit.unwrap_or(DEFAULT_LIMIT));
+
+    let mut text = String::new();
+    for FoundTool { spec, .. } in &tools {
+        let name = provider_name(&spec.name);
+        text += &format!("{name}: {}\n", first_line(&spec.description));
+    }
+    if tools.is_empty() {
+        text += "[no tools were found]\n";
+    }
+    for (server, said) in instructions {
+        let is_its_tool = |tool: &FoundTool| {
+            tool.via
+                .as_ref()
+                .is_some_and(|(_, fixed)| fixed.get("server") == Some(&server.into()))
         };
-        all.tools.extend(tools);
-        all.warnings.extend(warnings);
+        if tools.iter().any(is_its_tool) {
+            text += &instructions_note(server, &said);
+        }
     }
-    let query = query.to_lowercase();
-    let words: Vec<_> = query
-        .split(|c: char| !c.is_alphanumeric())
+    call.offer(tools);
+    Ok(text + &warning_lines(&warnings))
+}
+
+/// Gathers the deferred tools of the catalogue, and those of every server that the run may call.
+/// With them come the instructions of each server that has any.
+async fn all_tools<'a>(servers: &'a [String], call: &Call) -> (Findings, Vec<(&'a str, String)>) {
+    let mut all = Findings::default();
+    let mut instructions = Vec::new();
+    for spec in call.deferred_tools() {
+        all.tools.push(FoundTool {
+            spec: spec.clone(),
+            via: None,
+        });
+    }
+    if !call.may_use("mcp.call") {
+        return (all, instructions);
+    }
+    let listings = join_all(servers.iter().map(|server| list_server(server, call))).await;
+    for (server, listed) in servers.iter().zip(listings) {
+        match listed {
+            Ok(findings) => {
+                all.tools.extend(findings.tools);
+                instructions.extend(findings.instructions.map(|said| (server.as_str(), said)));
+                all.warnings.extend(findings.warnings);
+            }
+            Err(warning) => all.warnings.push(warning),
+        }
+    }
+    (all, instructions)
+}
+
+/// Lists one server's tools as an effect of its own, or returns a warning.
+async fn list_server(server: &str, call: &Call) -> Result<Findings, String> {
+    let arguments = json!({"server": server}).to_string();
+    let listed = call.nested(LIST_WHOLE, &arguments).await;
+    let json = listed.map_err(|error| error.to_string())?;
+    serde_json::from_str(&json).map_err(|_| "policy cut a list of tools".into())
+}
+
+/// Splits a query into words, without the `s` of a plural.
+fn search_words(query: &str) -> Vec<&str> {
+    query
+        .split(|letter: char| !letter.is_alphanumeric())
         .filter(|word| !word.is_empty())
-        .map(|word| word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word))
-        .collect();
-    let score = |FoundTool { spec, .. }: &FoundTool| {
-        let (name, description) = (spec.name.to_lowercase(), spec.description.to_lowercase());
-        words
-            .iter()
-            .map(|word| 3 * usize::from(name.contains(word)) + usize::from(description.contains(word)))
-            .sum::<usize>()
+        .map(|word| match word.strip_suffix('s') {
+            Some(stem) if stem.len() > 2 => stem,
+            _ => word,
+        })
+        .collect()
+}
+
+/// Counts three for each word in a tool's name, and one for each in its description.
+fn score(tool: &FoundTool, words: &[&str]) -> usize {
+    let count_in = |text: &str| {
+        let text = text.to_lowercase();
+        words.iter().filter(|word| text.contains(**word)).count()
     };
-    all.tools.retain(|tool| score(tool) > 0);
-    all.tools.sort_by_cached_key(|tool| (std::cmp::Reverse(score(tool)), tool.spec.name.len()));
-    all.tools.truncate(limit.unwrap_or(8));
-    Ok(all.offer(call))
+    3 * count_in(&tool.spec.name) + count_in(&tool.spec.description)
 }
 
-impl Findings {
-    /// Puts the tools before the model, and returns what to tell it.
-    pub fn offer(self, call: &Call) -> String {
-        let lines: String = self
-            .tools
-            .iter()
-            .map(|tool| format!("{}: {}\n", provider_name(&tool.spec.name), first_line(&tool.spec.description)))
-            .collect();
-        call.offer(self.tools);
-        (if lines.is_empty() { "[no tools were found]\n".into() } else { lines }) + &warned(&self.warnings)
-    }
+/// Returns the start of a description, for a list with one tool on each line.
+pub(crate) fn first_line(description: &str) -> &str {
+    let line = description.trim_start().lines().next().unwrap_or_default();
+    &line[..line.floor_char_boundary(MAX_SUMMARY_BYTES)]
 }
 
-pub(crate) fn first_line(text: &str) -> &str {
-    let line = text.trim_start().lines().next().unwrap_or_default();
-    &line[..line.floor_char_boundary(160)]
+/// Shows the first of some warnings, one on each line.
+pub(crate) fn warning_lines(warnings: &[String]) -> String {
+    warnings
+        .iter()
+        .take(MAX_WARNINGS)
+        .map(|warning| format!("[warning: {warning}]\n"))
+        .collect()
 }
 
-pub(crate) fn warned(warnings: &[String]) -> String {
-    warnings.iter().take(20).map(|warning| format!("[warning: {warning}]\n")).collect()
+/// Quotes a server's instructions, as its own words and no more.
+pub(crate) fn instructions_note(server: &str, said: &str) -> String {
+    format!("[the server {server} says of its tools: {}]\n", json!(said))
 }

@@ -1,11 +1,12 @@
+//! The store in memory, for tests and for workspaces that keep no state.
+
 use std::collections::{BTreeMap, HashSet};
 use std::ops::{Bound, RangeInclusive};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use colossus_core::contracts::Result;
 use colossus_core::domain::lock;
-
-use crate::Result;
-use crate::ports::{Entry, Order, Presence, Snapshot, Store, Transaction, Write};
+use colossus_core::ports::{Entry, Order, Presence, Snapshot, Store, Transaction, Write};
 
 /// A store in memory. Clones share it, so a test can close a workspace and open it again.
 #[derive(Clone, Default)]
@@ -20,13 +21,20 @@ struct Shared {
 
 #[derive(Default)]
 struct Data {
-    commits: u64,
-    /// Each key's values with the commit that wrote them, oldest first. Old ones are kept for open snapshots.
+    commit_count: u64,
+    /// Each key's values with the commit that wrote them, oldest first. Old ones are kept for open
+    /// snapshots.
     keys: BTreeMap<Vec<u8>, Vec<Version>>,
-    snapshots: usize,
+    /// How many snapshots and transactions are open.
+    reader_count: usize,
 }
 
-type Version = (u64, Option<Vec<u8>>);
+/// What one commit made of a key.
+struct Version {
+    commit: u64,
+    /// The value, or `None` if the commit removed the key.
+    value: Option<Vec<u8>>,
+}
 
 impl MemoryStore {
     /// An empty store.
@@ -36,8 +44,12 @@ impl MemoryStore {
 
     fn reader<'a>(&'a self, write_lock: Option<MutexGuard<'a, ()>>) -> Box<Reader<'a>> {
         let mut data = lock(&self.0.data);
-        data.snapshots += 1;
-        Box::new(Reader { data: &self.0.data, at: data.commits, _write_lock: write_lock })
+        data.reader_count += 1;
+        Box::new(Reader {
+            data: &self.0.data,
+            last_commit: data.commit_count,
+            _write_lock: write_lock,
+        })
     }
 }
 
@@ -52,7 +64,10 @@ impl Store for MemoryStore {
 
     fn announce(&self, owner: u64) -> Result<Presence> {
         lock(&self.0.owners).insert(owner);
-        Ok(Box::new(Present(self.0.clone(), owner)))
+        Ok(Box::new(PresentOwner {
+            store: self.0.clone(),
+            owner,
+        }))
     }
 
     fn is_present(&self, owner: u64) -> Result<bool> {
@@ -60,33 +75,49 @@ impl Store for MemoryStore {
     }
 }
 
+/// A snapshot or, with the write lock, a transaction.
 struct Reader<'a> {
     data: &'a Mutex<Data>,
-    at: u64,
+    /// The newest commit that it sees.
+    last_commit: u64,
     _write_lock: Option<MutexGuard<'a, ()>>,
 }
 
 impl Snapshot for Reader<'_> {
     fn scan(&self, keys: RangeInclusive<&[u8]>, order: Order, limit: usize) -> Result<Vec<Entry>> {
         let data = lock(self.data);
-        let range = data.keys.range::<[u8], _>((Bound::Included(*keys.start()), Bound::Included(*keys.end())));
-        let found = range.filter_map(|(key, versions)| {
-            Some((key.clone(), versions.iter().rfind(|(at, _)| *at <= self.at)?.1.clone()?))
-        });
-        Ok(if order == Order::Ascending { found.take(limit).collect() } else { found.rev().take(limit).collect() })
+        let bounds = (Bound::Included(*keys.start()), Bound::Included(*keys.end()));
+        let entries = data
+            .keys
+            .range::<[u8], _>(bounds)
+            .filter_map(|(key, versions)| {
+                let visible = versions
+                    .iter()
+                    .rfind(|version| version.commit <= self.last_commit)?;
+                Some((key.clone(), visible.value.clone()?))
+            });
+        Ok(match order {
+            Order::Ascending => entries.take(limit).collect(),
+            Order::Descending => entries.rev().take(limit).collect(),
+        })
     }
 }
 
 impl Transaction for Reader<'_> {
     fn commit(self: Box<Self>, writes: Vec<Write>) -> Result<()> {
         let data = &mut *lock(self.data);
-        data.commits += 1;
+        data.commit_count += 1;
         for (key, value) in writes {
-            if data.snapshots == 1 {
+            // With no reader but this transaction, nobody needs the old values.
+            if data.reader_count == 1 {
                 data.keys.remove(&key);
             }
             if value.is_some() || data.keys.contains_key(&key) {
-                data.keys.entry(key).or_default().push((data.commits, value));
+                let version = Version {
+                    commit: data.commit_count,
+                    value,
+                };
+                data.keys.entry(key).or_default().push(version);
             }
         }
         Ok(())
@@ -95,15 +126,19 @@ impl Transaction for Reader<'_> {
 
 impl Drop for Reader<'_> {
     fn drop(&mut self) {
-        lock(self.data).snapshots -= 1;
+        lock(self.data).reader_count -= 1;
     }
 }
 
-struct Present(Arc<Shared>, u64);
+/// Keeps an owner present while it lives.
+struct PresentOwner {
+    store: Arc<Shared>,
+    owner: u64,
+}
 
-impl Drop for Present {
+impl Drop for PresentOwner {
     fn drop(&mut self) {
-        lock(&self.0.owners).remove(&self.1);
+        lock(&self.store.owners).remove(&self.owner);
     }
 }
 

@@ -1,17 +1,29 @@
-//! `web.search`, on SearXNG or SerpApi.
+//! The tool `web.search`, on SearXNG or SerpApi.
 
 use std::time::Duration;
 
-use colossus_core::domain::clip;
-use colossus_core::gateway::Operation;
+use colossus_core::contracts::{Error, ErrorKind, Result};
+use colossus_core::domain::{ActionClass, clip};
+use colossus_core::gateway::{Call, Operation};
+use colossus_core::ports::Permit;
+use reqwest::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use url::Url;
 
-use super::tls::{no_answer, no_client, read_body};
-use super::{Connector, Offer, to_json};
+use super::service_reply::{no_answer, read_body};
+use super::sources::RESEARCH_SEARCH;
+use super::tls::no_client;
+use crate::adapters::{Connector, Offer};
+use crate::base::{Tool, invalid, to_json};
 use crate::config::{SearchKind, SearchProfile, SearchSettings};
-use crate::{ActionClass, Error, ErrorKind, Result, Tool};
+
+const NAME: &str = "web.search";
+const DEFAULT_LIMIT: usize = 10;
+const MAX_SNIPPET_BYTES: usize = 1000;
+const MAX_ANSWER_BYTES: usize = 8 << 20;
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -23,8 +35,8 @@ struct Arguments {
     limit: Option<usize>,
 }
 
-/// One result. `web.search` returns a JSON list of them.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// One result of a search. `web.search` returns a JSON list of them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct SearchResult {
@@ -38,93 +50,167 @@ pub struct SearchResult {
     pub snippet: Option<String>,
 }
 
+/// The reply of either kind of search engine.
 #[derive(Deserialize)]
 struct Answer {
     #[serde(alias = "organic_results")]
     results: Option<Vec<SearchResult>>,
     error: Option<String>,
-    unresponsive_engines: Option<Vec<serde_json::Value>>,
+    unresponsive_engines: Option<Vec<Value>>,
 }
 
+/// Makes `web.search` and, if research has a profile, the tool that research searches with.
 pub(crate) fn offers(settings: &SearchSettings, connector: &Connector) -> Vec<Offer> {
-    let only = settings.profiles.keys().next().filter(|_| settings.profiles.len() == 1);
-    let agent = settings.roles.agent.as_ref().or(only);
-    let [agent, research] =
-        [agent, settings.roles.research.as_ref().or(agent)].map(|name| settings.profiles.get(name?).cloned());
-    let lacks = agent.is_none().then_some("search.roles.agent names no profile");
-    let research = research.map(|profile| Offer {
-        group: None,
-        ..Offer::extension(tool(super::sources::RESEARCH_SEARCH, Some(profile), connector.clone()), None)
-    });
-    [Offer::extension(tool("web.search", agent, connector.clone()), lacks)].into_iter().chain(research).collect()
-}
-
-fn tool(name: &str, profile: Option<SearchProfile>, connector: Connector) -> Tool {
-    let prepare = async move |Arguments { query, limit }| {
-        let profile = profile.ok_or_else(|| {
-            crate::config::invalid("no search profile is chosen").with_remedy("set search.roles.agent")
-        })?;
-        let url = address(&profile, &query)?;
-        let resource = url.origin().ascii_serialization();
-        let preview = format!("search {resource} for: {query}");
-        let search = async move |permit: crate::ports::Permit<Url>, call: colossus_core::gateway::Call| {
-            let searching =
-                call.cancellation().run_until_cancelled(search(permit.into_request(), &profile, &connector));
-            let mut results =
-                searching.await.unwrap_or_else(|| Err(Error::new(ErrorKind::Tool, "the search was cancelled")))?;
-            results.retain(|result| !result.url.is_empty());
-            results.truncate(limit.unwrap_or(10));
-            results
-                .iter_mut()
-                .flat_map(|result| &mut result.snippet)
-                .for_each(|text| *text = clip(text, 1000).into_owned());
-            to_json(&results)
-        };
-        Ok(Operation::new(url, search).touching([resource]).reviewable(true).with_preview(async { Ok(preview) }))
-    };
-    Tool::staged(ActionClass::Network, name, "web.search", "Search the web.", prepare)
-}
-
-fn address(profile: &SearchProfile, query: &str) -> Result<Url> {
-    let mut url: Url = profile.endpoint.as_deref().unwrap_or("https://serpapi.com").parse().map_err(no_client)?;
-    let (route, fixed) = if profile.kind == SearchKind::Searxng {
-        ("search", ("format", "json"))
-    } else {
-        ("search.json", ("engine", "google"))
-    };
-    if !url.path().ends_with("/search") && !url.path().ends_with("/search.json") {
-        url.set_path(&format!("{}/{route}", url.path().trim_end_matches('/')));
+    let mut agent_name = settings.roles.agent.as_ref();
+    if agent_name.is_none() && settings.profiles.len() == 1 {
+        agent_name = settings.profiles.keys().next();
     }
-    url.query_pairs_mut().extend_pairs([("q", query), fixed]);
-    Ok(url)
+    let research_name = settings.roles.research.as_ref().or(agent_name);
+    let engine_named = |name: Option<&String>| {
+        Some(Engine {
+            profile: settings.profiles.get(name?)?.clone(),
+            connector: connector.clone(),
+        })
+    };
+
+    let engine = engine_named(agent_name);
+    let lacks = engine
+        .is_none()
+        .then_some("search.roles.agent names no profile");
+    let mut offers = vec![Offer::extension(tool(NAME, engine), lacks)];
+    if let Some(engine) = engine_named(research_name) {
+        offers.push(Offer {
+            group: None,
+            ..Offer::extension(tool(RESEARCH_SEARCH, Some(engine)), None)
+        });
+    }
+    offers
 }
 
-async fn search(mut url: Url, profile: &SearchProfile, connector: &Connector) -> Result<Vec<SearchResult>> {
-    let (client, mut bearer) = (connector.tls.client_for(&url).await?, None);
-    if let Some(reference) = &profile.credential_reference {
-        let secret = connector.credentials.resolve(reference).await?;
-        match profile.kind {
-            SearchKind::SerpApi => drop(url.query_pairs_mut().append_pair("api_key", &secret)),
-            SearchKind::Searxng => bearer = Some(secret),
-        }
-    }
+fn tool(name: &str, engine: Option<Engine>) -> Tool {
+    let prepare = async move |arguments| match engine {
+        Some(engine) => prepare(engine, arguments),
+        None => Err(invalid("no search profile is chosen").with_remedy("set search.roles.agent")),
+    };
+    Tool::staged(ActionClass::Network, name, NAME, "Search the web.", prepare)
+}
+
+fn prepare(engine: Engine, Arguments { query, limit }: Arguments) -> Result<Operation> {
+    let url = engine.url_for(&query)?;
     let origin = url.origin().ascii_serialization();
-    let request = bearer.iter().fold(client.get(url), |request, secret| request.bearer_auth(secret.as_str()));
-    let response = request.timeout(Duration::from_secs(60)).send().await.map_err(no_answer)?;
-    let status = response.status();
-    let failed = |said: &str| Error::new(ErrorKind::Tool, format!("{origin} answered {status}: {}", clip(said, 300)));
-    match serde_json::from_slice::<Answer>(&read_body(response, 8 << 20).await?) {
+    let preview = format!("search {origin} for: {query}");
+    let search = async move |permit: Permit<Url>, call: Call| {
+        let searching = engine.search(permit.into_request());
+        let Some(results) = call.cancellation().run_until_cancelled(searching).await else {
+            return Err(Error::new(ErrorKind::Tool, "the search was cancelled"));
+        };
+        present(results?, limit.unwrap_or(DEFAULT_LIMIT), &call)
+    };
+    Ok(Operation::new(url, search)
+        .touching([origin])
+        .reviewable(true)
+        .with_preview(async { Ok(preview) }))
+}
+
+/// Returns the first results as JSON. A model gets only the start of a long snippet.
+fn present(mut results: Vec<SearchResult>, limit: usize, call: &Call) -> Result<String> {
+    results.retain(|result| !result.url.is_empty());
+    results.truncate(limit);
+    if !call.is_for_program() {
+        for snippet in results.iter_mut().flat_map(|result| &mut result.snippet) {
+            *snippet = clip(snippet, MAX_SNIPPET_BYTES).into_owned();
+        }
+    }
+    to_json(&results)
+}
+
+/// One configured search engine.
+#[derive(Clone)]
+struct Engine {
+    profile: SearchProfile,
+    connector: Connector,
+}
+
+impl Engine {
+    /// Returns the URL of a search, without any credential.
+    fn url_for(&self, query: &str) -> Result<Url> {
+        let endpoint = self.profile.endpoint.as_deref();
+        let mut url = Url::parse(endpoint.unwrap_or("https://serpapi.com")).map_err(no_client)?;
+        let (route, fixed_parameter) = match self.profile.kind {
+            SearchKind::Searxng => ("search", ("format", "json")),
+            SearchKind::SerpApi => ("search.json", ("engine", "google")),
+        };
+        if !url.path().ends_with("/search") && !url.path().ends_with("/search.json") {
+            url.set_path(&format!("{}/{route}", url.path().trim_end_matches('/')));
+        }
+        let parameters = [("q", query), fixed_parameter];
+        url.query_pairs_mut().extend_pairs(parameters);
+        Ok(url)
+    }
+
+    async fn search(&self, url: Url) -> Result<Vec<SearchResult>> {
+        let origin = url.origin().ascii_serialization();
+        let request = self.request(url).await?.timeout(TIMEOUT);
+        let response = request.send().await.map_err(no_answer)?;
+        let status = response.status();
+        let body = read_body(response, MAX_ANSWER_BYTES).await?;
+        let failure = |what: &str| {
+            let cause = format!("{origin} answered {status}: {}", clip(what, 300));
+            Error::new(ErrorKind::Tool, cause)
+        };
+
+        if let Ok(answer) = serde_json::from_slice::<Answer>(&body) {
+            if let Some(what) = answer.failure() {
+                return Err(failure(&what));
+            }
+            if status.is_success() {
+                return Ok(answer.results.unwrap_or_default());
+            }
+        }
+        if status == StatusCode::FORBIDDEN && self.profile.kind == SearchKind::Searxng {
+            let remedy = "add json to search.formats in SearXNG's settings.yml";
+            return Err(failure("JSON is refused").with_remedy(remedy));
+        }
+        if status == StatusCode::TOO_MANY_REQUESTS && self.profile.kind == SearchKind::Searxng {
+            let remedy =
+                "add this machine to pass_ip in SearXNG's limiter.toml, or turn server.limiter off";
+            return Err(failure("its limiter refuses programs").with_remedy(remedy));
+        }
+        let remedy = "check the search profile's endpoint";
+        Err(failure("that is no list of results").with_remedy(remedy))
+    }
+
+    /// Starts a request, with the credential where this kind of engine takes it.
+    async fn request(&self, mut url: Url) -> Result<reqwest::RequestBuilder> {
+        let client = self.connector.tls.client_for(&url).await?;
+        let Some(reference) = &self.profile.credential_reference else {
+            return Ok(client.get(url));
+        };
+        let secret = self.connector.credentials.resolve(reference).await?;
+        match self.profile.kind {
+            SearchKind::Searxng => Ok(client.get(url).bearer_auth(secret.as_str())),
+            SearchKind::SerpApi => {
+                url.query_pairs_mut().append_pair("api_key", &secret);
+                Ok(client.get(url))
+            }
+        }
+    }
+}
+
+impl Answer {
+    /// Says what went wrong, if the engine reports a failure.
+    fn failure(&self) -> Option<String> {
         // SerpApi reports an empty result as an error, with a status of 200.
-        Ok(Answer { error: Some(said), .. }) if !said.contains("any results") => Err(failed(&said)),
-        Ok(Answer { results, unresponsive_engines: Some(down), .. })
-            if !down.is_empty() && results.as_ref().is_none_or(Vec::is_empty) =>
+        if let Some(error) = &self.error
+            && !error.contains("any results")
         {
-            Err(failed(&format!("no results, and these engines failed: {}", serde_json::Value::from(down))))
+            return Some(error.clone());
         }
-        Ok(answer) if status.is_success() => Ok(answer.results.unwrap_or_default()),
-        _ if status == 403 && profile.kind == SearchKind::Searxng => {
-            Err(failed("JSON is refused").with_remedy("add json to search.formats in SearXNG's settings.yml"))
+        let unresponsive = self.unresponsive_engines.as_deref().unwrap_or_default();
+        if unresponsive.is_empty() || !self.results.as_ref().is_none_or(Vec::is_empty) {
+            return None;
         }
-        _ => Err(failed("that is no list of results").with_remedy("check the search profile's endpoint")),
+        let engines = Value::from(unresponsive);
+        Some(format!("no results, and these engines failed: {engines}"))
     }
 }

@@ -1,34 +1,37 @@
 //! Opens the store and the journal of what has been composed.
 
+use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use colossus_core::agent::{Agent, Runtime};
+use colossus_core::contracts::{ErrorKind, Result, Scope};
 use colossus_core::journal::Journal;
+use colossus_core::ports::{Protection, Store};
 
-use crate::adapters::{self, blocking};
+use super::assemble::Composed;
+use super::setup::Setup;
+use crate::adapters;
+use crate::adapters::MemoryStore;
+use crate::base::blocking;
 use crate::config::{StartupVerification, StorageAdapter};
 
-use crate::open::Open;
-use crate::ports::Store;
-use crate::testing::MemoryStore;
-use crate::{Colossus, Result};
-
-use super::{Composed, Setup, compose};
-
 impl Composed {
-    /// It blocks.
+    /// Opens the store that the host or the document chose. It blocks the thread.
     pub fn open_store(&mut self, read_only: bool) -> Result<Arc<dyn Store>> {
-        let (given, Setup { config, resolution, .. }) = (self.store.take(), &self.setup);
-        let storage = &config.0.storage;
-        match (given, &resolution.state_path) {
+        let storage = &self.setup.config.0.storage;
+        match (self.store.take(), &self.setup.resolution.state_path) {
             (Some(store), _) => Ok(store),
             (None, Some(path)) => {
-                let opened = adapters::file_store(path, storage.sharing, read_only);
-                #[cfg(feature = "worker")]
-                let opened = opened.or_else(|error| crate::worker::served_store(&self.setup, &error).ok_or(error));
-                opened
+                let store = self.open_state_file(path, read_only)?;
+                if !read_only {
+                    adapters::gitignore::keep_out_of_git(path, Some(&self.setup.workspace))?;
+                }
+                Ok(store)
             }
-            (None, None) if storage.adapter != StorageAdapter::Postgres => Ok(Arc::new(MemoryStore::new())),
+            (None, None) if storage.adapter != StorageAdapter::Postgres => {
+                Ok(Arc::new(MemoryStore::new()))
+            }
             #[cfg(feature = "postgres")]
             _ => adapters::postgres::open(
                 &storage.postgres.clone().unwrap_or_default(),
@@ -37,58 +40,121 @@ impl Composed {
                 read_only,
             ),
             #[cfg(not(feature = "postgres"))]
-            _ => Err(crate::config::not_built("PostgreSQL store", "postgres")),
+            _ => Err(crate::base::not_built("PostgreSQL store", "postgres")),
+        }
+    }
+
+    /// The store as the worker serves it, if `refusal` says that another process has the file.
+    #[cfg(feature = "worker")]
+    fn store_of_worker(&self, refusal: &colossus_core::contracts::Error) -> Option<Arc<dyn Store>> {
+        if refusal.kind() != ErrorKind::Busy || self.setup.is_offline {
+            return None;
+        }
+        adapters::local_worker::store_socket::served_store(self.setup.worker_folder.as_ref()?)
+    }
+
+    /// Opens the state file. It retries for a second while that is busy, because a handle that was
+    /// just dropped may not yet have let go of an exclusive file.
+    fn open_state_file(&self, path: &Path, read_only: bool) -> Result<Arc<dyn Store>> {
+        let deadline = Instant::now() + Duration::from_secs(1);
+        loop {
+            let opened = adapters::file_store(path, self.setup.config.0.storage.sharing, read_only);
+            #[cfg(feature = "worker")]
+            let opened = opened.or_else(|error| self.store_of_worker(&error).ok_or(error));
+            match opened {
+                Err(error) if error.kind() == ErrorKind::Busy && Instant::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(20));
+                }
+                opened => return opened,
+            }
+        }
+    }
+
+    /// Loads the keys that protect the journal, if it has any, and gives them to the stores of
+    /// memories and of undo as well.
+    #[cfg(feature = "keys")]
+    fn load_keys(&mut self, store: &dyn Store) -> Result<Option<Box<dyn Protection>>> {
+        let setup = &self.setup;
+        let keys = adapters::keys::protection(
+            self.keys.take(),
+            &setup.config.0.storage.keys,
+            setup.resolution.state_path.as_deref(),
+            setup.anchor_path.as_deref(),
+            &self.gateway.redactor,
+            store,
+        )?;
+        let Some(keys) = keys else {
+            return Ok(None);
+        };
+        #[cfg(feature = "memory")]
+        let _ = setup.memory_journals.keys.set(keys.unanchored());
+        #[cfg(feature = "files")]
+        if let Some(copies) = &setup.copies {
+            copies.protect_with(Box::new(keys.unanchored()));
+        }
+        #[cfg(feature = "files")]
+        if let Some(folders) = &setup.caller_folders {
+            folders.protect_with(keys.unanchored());
+        }
+        Ok(Some(Box::new(keys)))
+    }
+
+    /// Fails if the document asks for keys, which this build cannot use.
+    #[cfg(not(feature = "keys"))]
+    fn load_keys(&mut self, _: &dyn Store) -> Result<Option<Box<dyn Protection>>> {
+        match self.setup.config.0.storage.keys.kind {
+            crate::config::StorageKeys::None => Ok(None),
+            _ => Err(crate::base::not_built("storage keys", "keys")),
         }
     }
 }
 
-pub(crate) async fn open(open: Open) -> Result<Colossus> {
-    let (read_only, budget) = (open.read_only, open.budget);
-    #[cfg(feature = "worker")]
-    let (reach, approver) = (open.reach.clone(), open.approver.clone());
-    let mut composed = blocking(|| compose(open)).await?;
-    #[cfg(feature = "worker")]
-    if let Some(remote) = reach.worker_of(&composed.setup, &composed.caller, approver).await? {
-        return connected(composed, remote).await;
-    }
-    let (Composed { setup, gateway, caller, .. }, store, protection) = blocking(move || {
+/// Opens the store and the journal, and recovers what dead processes have left.
+pub(crate) async fn start(mut composed: Composed) -> Result<(Agent, Setup)> {
+    let read_only = composed.is_read_only;
+    let budget = composed.budget;
+    let (composed, store, protection) = blocking(move || {
         let store = composed.open_store(read_only)?;
-        #[cfg(feature = "keys")]
-        let protection = adapters::keys::protection(composed.keys.take(), &composed.setup, &*store)?;
-        #[cfg(all(feature = "keys", feature = "memory"))]
-        protection.iter().for_each(|keys| drop(composed.setup.library.keys.set(keys.unanchored())));
-        #[cfg(feature = "keys")]
-        let protection = protection.map(|keys| Box::new(keys) as _);
-        #[cfg(not(feature = "keys"))]
-        let protection = match composed.setup.config.0.storage.keys.kind {
-            crate::StorageKeys::None => None,
-            _ => return Err(crate::config::not_built("storage keys", "keys")),
-        };
+        let protection = composed.load_keys(&*store)?;
+        #[cfg(feature = "files")]
+        if !read_only && let Some(folders) = &composed.setup.caller_folders {
+            folders.create_top()?;
+        }
         Ok((composed, store, protection))
     })
     .await?;
+    let Composed {
+        mut setup,
+        gateway,
+        caller,
+        ..
+    } = composed;
+
     let document = &setup.config.0;
-    let journal =
-        Journal::open(store, protection, document.storage.startup_verification == StartupVerification::Full).await?;
+    let verifies_all = document.storage.startup_verification == StartupVerification::Full;
+    let journal = Journal::open(store, protection, verifies_all).await?;
     #[cfg(feature = "memory")]
-    let recall = Some(setup.library.clone() as _);
+    let recall = Some(setup.memory_journals.clone() as _);
     #[cfg(not(feature = "memory"))]
     let recall = None;
-    let runtime = Runtime::new(journal, Arc::new(gateway), document.limits(budget), adapters::file_hash, recall);
-    let caller = if read_only { caller.scopes([crate::Scope::RunsRead, crate::Scope::AuditRead]) } else { caller };
+    let runtime = Runtime::new(
+        journal,
+        Arc::new(gateway),
+        document.limits(budget),
+        adapters::file_hash,
+        recall,
+    );
+    let caller = if read_only {
+        caller.scopes([Scope::RunsRead, Scope::AuditRead])
+    } else {
+        caller
+    };
     if !read_only && runtime.journal.damage().is_none() {
-        runtime.recover().await?;
+        runtime.gateway.refresh_secrets().await;
+        runtime.leases.recover().await?;
+        if let Err(error) = setup.purge_erased(&runtime.journal).await {
+            setup.warnings.push(error.to_string());
+        }
     }
-    Ok(Colossus::new(Agent::new(Arc::new(runtime), caller), setup))
-}
-
-/// A handle whose runs, sessions and approvals are a worker's. It has no journal, and refuses all else that needs one.
-#[cfg(feature = "worker")]
-pub(crate) async fn connected(
-    Composed { setup, gateway, caller, .. }: Composed,
-    remote: crate::worker::Remote,
-) -> Result<Colossus> {
-    let journal = Journal::open(Arc::new(MemoryStore::new()), None, false).await?;
-    let runtime = Runtime::new(journal, Arc::new(gateway), setup.config.0.limits(None), adapters::file_hash, None);
-    Ok(Colossus { remote: Some(remote), ..Colossus::new(Agent::new(Arc::new(runtime), caller.remote()), setup) })
+    Ok((Agent::new(Arc::new(runtime), caller), setup))
 }

@@ -1,14 +1,15 @@
-//! `storage.keys` and `audit`.
+//! The `storage.keys` and `audit` blocks, which protect and export the journal.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use colossus_core::contracts::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::validate::{are_public_keys, ensure, is_safe_endpoint, is_variable_name};
-use crate::Result;
-use crate::adapters::Reference;
+use super::checks::{check_references, ensure, ensure_public_keys};
+use super::urls::is_safe_endpoint;
+use crate::base::{Cloud, is_credential_id, is_variable_name};
 
 #[cfg(feature = "keyring")]
 pub(crate) const KEYRING_SERVICE: &str = "colossus";
@@ -51,14 +52,15 @@ pub(crate) struct KeySettings {
 }
 
 impl KeySettings {
-    /// For a new state: protected as `like` is, but sharing no key id and no anchor with it.
+    /// Makes the keys of a new state. It is protected as `like` is, but shares no key id and no
+    /// anchor with it.
     pub(super) fn fresh(kind: StorageKeys, like: &Self, tag: &str) -> Self {
         let id = |name| Some(format!("{name}-{tag}"));
-        let (journal_variable, signing_variable) = match like.kind {
-            StorageKeys::Environment => (like.journal_variable.clone(), like.signing_variable.clone()),
-            _ => (Some("COLOSSUS_JOURNAL_KEY".into()), Some("COLOSSUS_SIGNING_KEY".into())),
+
+        let bare = Self {
+            kind,
+            ..Self::default()
         };
-        let bare = Self { kind, ..Self::default() };
         match kind {
             StorageKeys::None => bare,
             StorageKeys::Platform => Self {
@@ -67,9 +69,18 @@ impl KeySettings {
                 signing_key_id: id("signing"),
                 ..bare
             },
-            StorageKeys::Environment => {
-                Self { journal_key_id: id("journal"), journal_variable, signing_variable, ..bare }
-            }
+            StorageKeys::Environment if like.kind == StorageKeys::Environment => Self {
+                journal_key_id: id("journal"),
+                journal_variable: like.journal_variable.clone(),
+                signing_variable: like.signing_variable.clone(),
+                ..bare
+            },
+            StorageKeys::Environment => Self {
+                journal_key_id: id("journal"),
+                journal_variable: Some("COLOSSUS_JOURNAL_KEY".into()),
+                signing_variable: Some("COLOSSUS_SIGNING_KEY".into()),
+                ..bare
+            },
         }
     }
 
@@ -87,28 +98,41 @@ impl KeySettings {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        let variables: Vec<_> =
-            self.journal_variable.iter().chain(&self.signing_variable).chain(self.retired_variables.values()).collect();
-        let (fits, needs) = match self.kind {
-            StorageKeys::None => {
-                (*self == Self::default(), "set kind to platform or environment, or remove the other fields")
-            }
+        let variables: Vec<_> = self
+            .journal_variable
+            .iter()
+            .chain(&self.signing_variable)
+            .chain(self.retired_variables.values())
+            .collect();
+        let (fits, remedy) = match self.kind {
+            StorageKeys::None => (
+                *self == Self::default(),
+                "set kind to platform or environment, or remove the other fields",
+            ),
             StorageKeys::Platform => (variables.is_empty(), "platform keys come from no variable"),
             StorageKeys::Environment => (
                 self.signing_variable.is_some()
                     && self.service.is_none()
                     && self.signing_key_id.is_none()
                     && (self.journal_variable.is_some() || self.retired_variables.is_empty()),
-                "environment keys need signing_variable, and journal_variable to encrypt; they take no service or signing_key_id",
+                "environment keys need signing_variable, and journal_variable to encrypt; they \
+                 take no service or signing_key_id",
             ),
         };
-        ensure(fits, "the fields of storage.keys do not fit its kind", needs)?;
         ensure(
-            variables.iter().all(|name| is_variable_name(name) && name.len() < 64),
+            fits,
+            "the fields of storage.keys do not fit its kind",
+            remedy,
+        )?;
+        ensure(
+            variables
+                .iter()
+                .all(|name| is_variable_name(name) && name.len() < 64),
             "a variable of storage.keys is not a variable's name",
             "give its name, never the key",
         )?;
-        let (journal, signing) = (self.journal_key_id(), self.signing_key_id());
+        let journal = self.journal_key_id();
+        let signing = self.signing_key_id();
         ensure(
             is_credential_id(journal)
                 && is_credential_id(signing)
@@ -117,16 +141,11 @@ impl KeySettings {
             "a key id of storage.keys is malformed, or is used twice",
             "give each key its own id of letters, digits, `.`, `_` and `-`",
         )?;
-        ensure(
-            are_public_keys(&self.retired_public_keys),
-            "an entry of storage.keys.retired_public_keys is not a public key",
-            "write its 64 hex digits",
+        ensure_public_keys(
+            "storage.keys.retired_public_keys",
+            &self.retired_public_keys,
         )
     }
-}
-
-pub(crate) fn is_credential_id(id: &str) -> bool {
-    (1..=128).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -145,6 +164,9 @@ pub(crate) struct ExporterSettings {
     pub endpoint: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credential_reference: Option<String>,
+    /// The region of an S3 bucket, if its endpoint does not name it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -154,23 +176,45 @@ pub(crate) enum ExporterKind {
     Disabled,
     Directory,
     WormHttp,
+    S3,
+    AzureBlob,
+    GoogleStorage,
+}
+
+impl ExporterKind {
+    /// Returns the cloud whose storage this is.
+    pub fn cloud(self) -> Option<Cloud> {
+        match self {
+            Self::S3 => Some(Cloud::Aws),
+            Self::AzureBlob => Some(Cloud::Azure),
+            Self::GoogleStorage => Some(Cloud::Google),
+            _ => None,
+        }
+    }
 }
 
 impl ExporterSettings {
     pub(super) fn check(&self) -> Result<()> {
-        let is_http = self.kind == ExporterKind::WormHttp;
+        let cloud = self.kind.cloud();
+        let is_http = self.kind == ExporterKind::WormHttp || cloud.is_some();
+        let takes_token = is_http && self.kind != ExporterKind::S3;
         ensure(
             self.path.is_some() == (self.kind == ExporterKind::Directory)
                 && self.endpoint.is_some() == is_http
-                && (is_http || self.credential_reference.is_none()),
+                && (takes_token || self.credential_reference.is_none())
+                && (self.kind == ExporterKind::S3 || self.region.is_none()),
             "the fields of audit.exporter do not fit its kind",
-            "directory takes path, and worm_http takes endpoint and credentialReference",
+            "directory takes path, s3 takes endpoint and region, and the others take endpoint and \
+             credentialReference",
         )?;
+        cloud.map(Cloud::check_is_built).transpose()?;
         ensure(
-            self.endpoint.as_deref().is_none_or(|endpoint| is_safe_endpoint(endpoint, &[]) && !endpoint.contains('?')),
+            self.endpoint
+                .as_deref()
+                .is_none_or(|endpoint| is_safe_endpoint(endpoint, &[]) && !endpoint.contains('?')),
             "audit.exporter.endpoint is not a plain HTTPS URL",
             "write it like https://audit.example.com/colossus; HTTP is only for this machine",
         )?;
-        self.credential_reference.iter().try_for_each(|reference| Reference::parse(reference).map(drop))
+        check_references(&self.credential_reference)
     }
 }

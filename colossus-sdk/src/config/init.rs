@@ -1,15 +1,21 @@
-use std::io::Write;
+//! Writes a workspace's or a user's first configuration document.
+
 use std::path::{Path, PathBuf};
 
-use super::select::{HOME_FILE, REPOSITORY_FILE, read_explicit, remember};
-use super::{Config, Document, Location, SandboxProfile, Storage, Trust, invalid};
-use crate::compose::canonical_workspace;
-use crate::home::{Home, create_private_dir, private_file, refuse_link};
-use crate::{AccessProfile, Result};
+use colossus_core::contracts::Result;
+use colossus_core::domain::AccessProfile;
 
-use super::KeySettings;
+use super::checked::Config;
+use super::document::Document;
+use super::evidence::{KeySettings, StorageKeys};
+use super::sandbox::SandboxProfile;
+use super::select::{HOME_FILE, REPOSITORY_FILE, read_explicit};
+use super::storage::{Location, Storage};
+use super::trust::{RepositoryConfig, Trust};
+use crate::base::invalid;
+use crate::home::{Home, StagedFile, canonical_workspace, refuse_link};
 
-/// Writes a first configuration document. It never overwrites a file, and it blocks.
+/// The choices for writing a first configuration document.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ConfigInit {
@@ -23,78 +29,148 @@ pub struct ConfigInit {
     pub from: Option<PathBuf>,
     /// Set `access.profile`.
     pub access_profile: Option<AccessProfile>,
-    /// Isolate tools with this profile.
+    /// Isolate tools with this profile. The default is `workspace-development` or, with `from`,
+    /// what that has.
     pub sandbox_profile: Option<SandboxProfile>,
+    /// Turn the sandbox off, so that tools can reach all that the user can. It excludes
+    /// `sandbox_profile`.
+    pub danger_full_access: bool,
     /// Protect the state with these keys. With `from`, the default is the kind that it has.
-    pub storage_keys: Option<super::StorageKeys>,
+    pub storage_keys: Option<StorageKeys>,
     /// The home, instead of `COLOSSUS_HOME` or `~/.colossus`.
     pub home: Option<PathBuf>,
 }
 
 impl ConfigInit {
-    /// Writes the document for `workspace`, and returns its path.
+    /// Writes the document for `workspace`, and returns its path. A workspace's own document is
+    /// then trusted. It blocks the thread.
+    ///
+    /// It fails if the file exists already, or if both full access and a sandbox profile are
+    /// chosen.
     pub fn write(&self, workspace: impl AsRef<Path>) -> Result<PathBuf> {
-        let (workspace, home) = (canonical_workspace(workspace.as_ref())?, Home::locate(self.home.clone()).checked()?);
-        let path = self.file(&workspace)?;
-        let text = self.text(&workspace)?;
-        let written = create_private_dir(path.parent().unwrap_or(&workspace))
-            .and_then(|()| private_file().create_new(true).open(&path))
-            .and_then(|mut file| file.write_all(text.as_bytes()));
-        written.map_err(|cause| match cause.kind() {
-            std::io::ErrorKind::AlreadyExists => {
-                invalid(format!("{} exists already", path.display())).with_remedy("edit it, or remove it first")
-            }
-            _ => invalid(format!("cannot write {}", path.display())).with_source(cause),
-        })?;
-        if path == workspace.join(REPOSITORY_FILE) {
-            remember(&home, &path, &text, Trust::Always)?;
+        if self.danger_full_access && self.sandbox_profile.is_some() {
+            return Err(
+                invalid("both full access and a sandbox profile were chosen")
+                    .with_remedy("choose one"),
+            );
         }
+        let workspace = canonical_workspace(workspace.as_ref())?;
+        let home = Home::locate(self.home.clone()).checked()?;
+        let path = self.file(&workspace)?;
+        if path.symlink_metadata().is_ok() {
+            return Err(invalid(format!("{} exists already", path.display()))
+                .with_remedy("edit it, or remove it first"));
+        }
+        let text = self.text(&workspace)?;
+        let staged = StagedFile::new(&path, text.as_bytes())?;
+        // The file appears last, so that whatever stops this short leaves nothing in the way of
+        // another try.
+        if path == workspace.join(REPOSITORY_FILE) {
+            RepositoryConfig::look_up(&home, &path, &text)?.decide(&home, Trust::Always)?;
+        }
+        staged.create()?;
         Ok(path)
     }
 
+    /// Gives the path of the file to write.
     pub(super) fn file(&self, workspace: &Path) -> Result<PathBuf> {
         match &self.path {
             Some(path) => Ok(workspace.join(path)),
-            None if self.local => refuse_link(&workspace.join(".colossus")).map(|()| workspace.join(REPOSITORY_FILE)),
+            None if self.local => {
+                refuse_link(&workspace.join(".colossus")).map(|()| workspace.join(REPOSITORY_FILE))
+            }
             None => Ok(Home::locate(self.home.clone()).checked()?.join(HOME_FILE)),
         }
     }
 
+    /// Makes the document's text.
     pub(super) fn text(&self, workspace: &Path) -> Result<String> {
-        let tag = format!("{:016x}", getrandom::u64().map_err(|cause| invalid(cause.to_string()))?);
-        let keys = |like: &KeySettings| KeySettings::fresh(self.storage_keys.unwrap_or(like.kind), like, &tag);
-        let file = if self.development || self.from.is_some() {
-            format!("development-{tag}.redb")
-        } else {
-            "state.redb".into()
-        };
-        let (location, name, path) = match self.local {
-            true => (Location::Workspace, "workspace", format!(".colossus/{file}")),
-            false => (Location::HomeWorkspace, "home_workspace", file),
-        };
-        if let Some(source) = &self.from {
-            let source = workspace.join(source);
-            let Config(document) = Config::parse(&read_explicit(&source)?, &source.display().to_string())?;
-            let storage =
-                Storage { location, path: Some(path.into()), keys: keys(&document.storage.keys), ..Storage::default() };
-            // Its evidence must not mix with the other state's.
-            let mut document = Document { storage, audit: Default::default(), ..document };
-            document.access.profile = self.access_profile.unwrap_or(document.access.profile);
-            self.sandbox_profile.inspect(|&profile| document.sandbox.isolate(profile));
-            return Config(document).to_yaml();
+        // The tag keeps this state's file name and key ids apart from any other's.
+        let random = getrandom::u64().map_err(|cause| invalid(cause.to_string()))?;
+        let tag = format!("{random:016x}");
+        match &self.from {
+            Some(source) => self.copied_text(&workspace.join(source), &tag),
+            None => self.fresh_text(&tag),
         }
-        let mut text = format!("schemaVersion: 2\nstorage:\n  location: {name}\n  path: {path}\n");
+    }
+
+    /// The value of `storage.path`.
+    fn state_path(&self, tag: &str) -> String {
+        let folder = if self.local { ".colossus/" } else { "" };
+        if self.development || self.from.is_some() {
+            format!("{folder}development-{tag}.redb")
+        } else {
+            format!("{folder}state.redb")
+        }
+    }
+
+    fn new_keys(&self, like: &KeySettings, tag: &str) -> KeySettings {
+        KeySettings::fresh(self.storage_keys.unwrap_or(like.kind), like, tag)
+    }
+
+    /// Makes the text of a copy of the document at `source`, with a state of its own.
+    fn copied_text(&self, source: &Path, tag: &str) -> Result<String> {
+        let source_text = read_explicit(source)?;
+        let Config(original) = Config::parse(&source_text, &source.display().to_string())?;
+        let storage = Storage {
+            location: if self.local {
+                Location::Workspace
+            } else {
+                Location::HomeWorkspace
+            },
+            path: Some(self.state_path(tag).into()),
+            keys: self.new_keys(&original.storage.keys, tag),
+            ..Storage::default()
+        };
+        // Its evidence must not mix with the other state's.
+        let mut document = Document {
+            storage,
+            audit: Default::default(),
+            ..original
+        };
+
+        if let Some(profile) = self.access_profile {
+            document.access.profile = profile;
+        }
+        if self.danger_full_access {
+            document.sandbox.grant_full_access();
+        } else if let Some(profile) = self.sandbox_profile {
+            document.sandbox.isolate(profile);
+        }
+        Config(document).to_yaml()
+    }
+
+    /// Makes a short text that leaves every other setting at its default.
+    fn fresh_text(&self, tag: &str) -> Result<String> {
+        let location = if self.local {
+            "workspace"
+        } else {
+            "home_workspace"
+        };
+        let path = self.state_path(tag);
+        let mut text =
+            format!("schemaVersion: 2\nstorage:\n  location: {location}\n  path: {path}\n");
         if self.storage_keys.is_some() {
+            let keys = self.new_keys(&KeySettings::default(), tag);
             let block =
-                serde_saphyr::to_string(&keys(&KeySettings::default())).map_err(|cause| invalid(cause.to_string()))?;
+                serde_saphyr::to_string(&keys).map_err(|cause| invalid(cause.to_string()))?;
             text.push_str("  keys:\n");
             text.extend(block.lines().map(|line| format!("    {line}\n")));
         }
-        text.extend(self.access_profile.map(|profile| format!("access:\n  profile: {profile}\n")));
-        text.extend(self.sandbox_profile.map(|profile| match profile {
-            SandboxProfile::OfflineDefault => "sandbox:\n  backend: native\n  profile: offline-default\n",
-            SandboxProfile::WorkspaceDevelopment => "sandbox:\n  backend: native\n  profile: workspace-development\n",
-        }));
+        if let Some(profile) = self.access_profile {
+            text.push_str(&format!("access:\n  profile: {profile}\n"));
+        }
+        text.push_str(match self.sandbox_profile {
+            None if self.danger_full_access => {
+                "sandbox:\n  backend: danger_full_access\n  acknowledgeDangerFullAccess: true\n"
+            }
+            Some(SandboxProfile::OfflineDefault) => {
+                "sandbox:\n  backend: native\n  profile: offline-default\n"
+            }
+            Some(SandboxProfile::WorkspaceDevelopment) | None => {
+                "sandbox:\n  backend: native\n  profile: workspace-development\n"
+            }
+        });
         Ok(text)
     }
 }

@@ -2,17 +2,36 @@
 
 use std::path::{Path, PathBuf};
 
-use colossus_core::contracts::sha256_hex;
+use colossus_core::contracts::{Error, ErrorKind, Result};
 
-use super::{Config, invalid};
-use crate::home::{Home, Links, create_private_dir, read_text};
-use crate::open::{Confirm, Document, Open};
-use crate::{Error, ErrorKind, Result};
+use super::checked::Config;
+use super::trust::{RepositoryConfig, Trust};
+use crate::base::invalid;
+use crate::home::{Home, Links, read_text, refuse_link};
 
 pub(super) const MAX_BYTES: u64 = 1 << 20;
 pub(super) const REPOSITORY_FILE: &str = ".colossus/config.yaml";
 pub(super) const HOME_FILE: &str = "config.yaml";
 
+/// How the host wants its document to be chosen.
+#[derive(Default)]
+pub(crate) struct DocumentChoice {
+    pub document: Option<GivenDocument>,
+    /// Without a given document, look in the workspace and then in the home.
+    pub discover: bool,
+    pub confirm: Option<Confirm>,
+}
+
+/// Decides whether to trust a repository's document.
+type Confirm = Box<dyn FnOnce(&RepositoryConfig) -> Trust + Send>;
+
+/// A document that the host names itself.
+pub(crate) enum GivenDocument {
+    Parsed(Box<Config>),
+    File(PathBuf),
+}
+
+/// The document that was chosen, and where it is from.
 pub(crate) struct Selected {
     pub config: Option<Config>,
     pub source: &'static str,
@@ -20,65 +39,69 @@ pub(crate) struct Selected {
     pub path: Option<PathBuf>,
 }
 
-/// A workspace's own document, which nobody has trusted in this form.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct RepositoryConfig {
-    /// Its file.
-    pub path: PathBuf,
-    /// The SHA-256 of the file.
-    pub sha256: String,
-    /// Another form of it was used before.
-    pub changed: bool,
-    /// This form was used before, with [`Trust::Once`].
-    pub seen: bool,
-}
-
-/// Whether to use a [`RepositoryConfig`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Trust {
-    /// Fail to open.
-    Refuse,
-    /// Use it, and ask again next time.
-    Once,
-    /// Use it until it changes.
-    Always,
-}
-
-pub(crate) fn select(open: &mut Open, workspace: &Path, home: &Home) -> Result<Selected> {
-    let selected = |config, source, scope, path| Ok(Selected { config, source, scope, path });
-    let parse = |text: &str, path: &Path| Config::parse(text, &path.display().to_string()).map(Some);
-    match open.document.take() {
-        Some(Document::Given(config)) => return selected(Some(*config), "explicit", "invocation", None),
-        Some(Document::File(path)) => {
-            let path = workspace.join(path);
-            return selected(parse(&read_explicit(&path)?, &path)?, "explicit", "invocation", Some(path));
+/// Chooses the host's own document or, with discovery, the workspace's or else the home's.
+///
+/// It fails if that document is invalid or not trusted, or if discovery finds none.
+pub(crate) fn select(
+    choice: &mut DocumentChoice,
+    workspace: &Path,
+    home: &Home,
+) -> Result<Selected> {
+    let selected = |config, source, scope, path| {
+        Ok(Selected {
+            config,
+            source,
+            scope,
+            path,
+        })
+    };
+    let parse =
+        |text: &str, path: &Path| Config::parse(text, &path.display().to_string()).map(Some);
+    match choice.document.take() {
+        Some(GivenDocument::Parsed(config)) => {
+            return selected(Some(*config), "explicit", "invocation", None);
         }
-        None if !open.discover => return selected(None, "none", "invocation", None),
+        Some(GivenDocument::File(path)) => {
+            let path = workspace.join(path);
+            let config = parse(&read_explicit(&path)?, &path)?;
+            return selected(config, "explicit", "invocation", Some(path));
+        }
+        None if !choice.discover => return selected(None, "none", "invocation", None),
         None => {}
     }
     let home = home.checked()?;
-    let (local, global) = (workspace.join(REPOSITORY_FILE), home.join(HOME_FILE));
+    let local = workspace.join(REPOSITORY_FILE);
+    let global = home.join(HOME_FILE);
     // In the user's own home folder, the two are one file.
-    if local != global {
-        crate::home::refuse_link(&workspace.join(".colossus"))?;
-        if let Some(text) = read_text(&local, MAX_BYTES, Links::Refuse)? {
-            let config = parse(&text, &local)?;
-            open.confirm.take().map(|confirm| confirm_use(confirm, &home, &local, &text)).transpose()?;
-            return selected(config, "workspace", "workspace", Some(local));
+    if local != global
+        && let Some(text) = read_repository(workspace)?
+    {
+        let config = parse(&text, &local)?;
+        let document = RepositoryConfig::look_up(&home, &local, &text)?;
+        if !document.is_trusted {
+            let answer = match choice.confirm.take() {
+                Some(confirm) => confirm(&document),
+                None => Trust::Refuse,
+            };
+            document.decide(&home, answer)?;
         }
+        return selected(config, "workspace", "workspace", Some(local));
     }
     match read_text(&global, MAX_BYTES, Links::Refuse)? {
         Some(text) => selected(parse(&text, &global)?, "global", "user", Some(global)),
         None => Err(Error::new(
             ErrorKind::Unconfigured,
-            format!("there is no configuration at {} or {}", local.display(), global.display()),
+            format!(
+                "there is no configuration at {} or {}",
+                local.display(),
+                global.display()
+            ),
         )
         .with_remedy("create one, as `colossus provider setup` and `colossus config init` do")),
     }
 }
 
+/// Reads a document that the host named. It may be a link, and it must exist.
 pub(super) fn read_explicit(path: &Path) -> Result<String> {
     read_text(path, MAX_BYTES, Links::Follow)?.ok_or_else(|| {
         invalid(format!("there is no configuration at {}", path.display()))
@@ -86,29 +109,21 @@ pub(super) fn read_explicit(path: &Path) -> Result<String> {
     })
 }
 
-fn confirm_use(confirm: Confirm, home: &Path, path: &Path, text: &str) -> Result<()> {
-    let sha256 = sha256_hex(text);
-    let note = std::fs::read_to_string(trust_note(home, path)).ok();
-    let earlier = note.as_deref().and_then(|note| note.split_once(' '));
-    if earlier == Some((&sha256, "always")) {
-        return Ok(());
-    }
-    let seen = earlier.is_some_and(|(hash, _)| hash == sha256);
-    match confirm(&RepositoryConfig { path: path.into(), sha256, changed: earlier.is_some() && !seen, seen }) {
-        Trust::Refuse => Err(invalid(format!("{} was not trusted", path.display()))
-            .with_remedy("read it and try again, or name another document")),
-        Trust::Once if seen => Ok(()),
-        trust => remember(home, path, text, trust),
-    }
+/// Trusts the workspace's document as it is now, provided that it is valid.
+pub(crate) fn trust_repository(workspace: &Path, home: &Home) -> Result<RepositoryConfig> {
+    let home = home.checked()?;
+    let path = workspace.join(REPOSITORY_FILE);
+    let text = read_repository(workspace)?.ok_or_else(|| {
+        invalid(format!("there is no {} to trust", path.display()))
+            .with_remedy("check the workspace; only a repository's own document needs trust")
+    })?;
+    Config::parse(&text, &path.display().to_string())?;
+    let document = RepositoryConfig::look_up(&home, &path, &text)?;
+    document.decide(&home, Trust::Always)?;
+    Ok(document)
 }
 
-pub(super) fn remember(home: &Path, path: &Path, text: &str, trust: Trust) -> Result<()> {
-    let line = format!("{} {}", sha256_hex(text), if trust == Trust::Always { "always" } else { "once" });
-    create_private_dir(&home.join("trust"))
-        .and_then(|()| std::fs::write(trust_note(home, path), line))
-        .map_err(|cause| invalid(format!("cannot write in {}", home.display())).with_source(cause))
-}
-
-fn trust_note(home: &Path, path: &Path) -> PathBuf {
-    home.join("trust").join(sha256_hex(path.as_os_str().as_encoded_bytes()))
+fn read_repository(workspace: &Path) -> Result<Option<String>> {
+    refuse_link(&workspace.join(".colossus"))?;
+    read_text(&workspace.join(REPOSITORY_FILE), MAX_BYTES, Links::Refuse)
 }

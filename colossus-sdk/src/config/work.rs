@@ -1,14 +1,14 @@
-//! `subagents`, `memory`, `research` and `workflows`.
+//! The `subagents`, `memory`, `research` and `workflows` blocks.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use colossus_core::contracts::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::validate::ensure;
-use super::{Document, is_credential_id};
-use crate::{NamedAgent, Result};
+use super::checks::ensure_in_range;
+use super::named_agent::{NamedAgent, check_name};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -19,7 +19,10 @@ pub(crate) struct SubagentSettings {
 
 impl Default for SubagentSettings {
     fn default() -> Self {
-        Self { max_concurrent: 10, agents: BTreeMap::new() }
+        Self {
+            max_concurrent: 10,
+            agents: BTreeMap::new(),
+        }
     }
 }
 
@@ -32,7 +35,10 @@ pub(crate) struct MemorySettings {
 
 impl Default for MemorySettings {
     fn default() -> Self {
-        Self { index_enabled: true, retrieval_limit: 6 }
+        Self {
+            index_enabled: true,
+            retrieval_limit: 6,
+        }
     }
 }
 
@@ -46,7 +52,11 @@ pub(crate) struct ResearchSettings {
 
 impl Default for ResearchSettings {
     fn default() -> Self {
-        Self { max_sources: 20, max_workers: 4, mcp_tools: Vec::new() }
+        Self {
+            max_sources: 20,
+            max_workers: 4,
+            mcp_tools: Vec::new(),
+        }
     }
 }
 
@@ -69,24 +79,29 @@ pub(crate) struct WorkflowSettings {
 
 impl Default for WorkflowSettings {
     fn default() -> Self {
-        Self { repository: ".colossus/workflows".into(), user: "workflows".into() }
+        Self {
+            repository: ".colossus/workflows".into(),
+            user: "workflows".into(),
+        }
     }
 }
 
-pub(super) fn check(Document { subagents, memory, research, .. }: &Document) -> Result<()> {
-    for (field, value, least, most) in [
-        ("subagents.maxConcurrent", subagents.max_concurrent, 1, 1000),
-        ("memory.retrievalLimit", memory.retrieval_limit, 0, 100),
-        ("research.maxSources", research.max_sources, 1, 200),
-        ("research.maxWorkers", research.max_workers, 1, 64),
-    ] {
-        ensure((least..=most).contains(&value), format!("{field} is {value}"), &format!("use {least} to {most}"))?;
-    }
-    subagents.agents.keys().try_for_each(|name| {
-        ensure(
-            is_credential_id(name),
-            format!("{name:?} cannot name an agent"),
-            "use letters, digits, `.`, `_` and `-`",
-        )
-    })
+/// Checks the limits of these blocks, and the names of the agents.
+pub(super) fn check(
+    subagents: &SubagentSettings,
+    memory: &MemorySettings,
+    research: &ResearchSettings,
+) -> Result<()> {
+    ensure_in_range(
+        "subagents.maxConcurrent",
+        subagents.max_concurrent,
+        1..=1000,
+    )?;
+    ensure_in_range("memory.retrievalLimit", memory.retrieval_limit, 0..=100)?;
+    ensure_in_range("research.maxSources", research.max_sources, 1..=200)?;
+    ensure_in_range("research.maxWorkers", research.max_workers, 1..=64)?;
+    subagents
+        .agents
+        .keys()
+        .try_for_each(|name| check_name(name))
 }

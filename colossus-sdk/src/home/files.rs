@@ -1,30 +1,47 @@
 //! The runtime's own small files, which no tool is involved in.
 
 use std::fs::{DirBuilder, OpenOptions};
-use std::io::{self, Read};
+use std::io;
+use std::io::{Read, Write};
 use std::path::Path;
 
-use crate::Result;
-use crate::config::invalid;
+use colossus_core::contracts::{Error, ErrorKind, Result};
+use encoding_rs::{Encoding, UTF_8};
+use tempfile::NamedTempFile;
 
+use crate::base::invalid;
+
+/// Whether a file that is read may be a symbolic link.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Links {
     Follow,
     Refuse,
 }
 
-/// Reads a regular UTF-8 file. Only one that is absent is `None`: anything else wrong with it is an error.
+/// Reads a regular text file. Only one that is absent is `None`: anything else wrong with it is an
+/// error.
 pub(crate) fn read_text(path: &Path, limit: u64, links: Links) -> Result<Option<String>> {
-    let fault = |cause: &str, remedy: &str| invalid(format!("{} {cause}", path.display())).with_remedy(remedy);
-    let unreadable =
-        |cause| fault("cannot be read", "make it a regular file that this user can read").with_source(cause);
+    let fault = |cause: &str, remedy: &str| {
+        invalid(format!("{} {cause}", path.display())).with_remedy(remedy)
+    };
+    let unreadable = |cause| {
+        fault(
+            "cannot be read",
+            "make it a regular file that this user can read",
+        )
+        .with_source(cause)
+    };
     let mut options = OpenOptions::new();
     // Without O_NONBLOCK, opening a FIFO would wait for a writer.
     #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::custom_flags(
-        &mut options,
-        libc::O_NONBLOCK | if links == Links::Refuse { libc::O_NOFOLLOW } else { 0 },
-    );
+    {
+        use std::os::unix::fs::OpenOptionsExt;
+        let no_follow = match links {
+            Links::Follow => 0,
+            Links::Refuse => libc::O_NOFOLLOW,
+        };
+        options.custom_flags(libc::O_NONBLOCK | no_follow);
+    }
     if links == Links::Refuse {
         refuse_link(path)?;
     }
@@ -32,25 +49,46 @@ pub(crate) fn read_text(path: &Path, limit: u64, links: Links) -> Result<Option<
         Err(absent) if absent.kind() == io::ErrorKind::NotFound => return Ok(None),
         opened => opened.map_err(unreadable)?,
     };
-    if !file.metadata().map_err(unreadable)?.is_file() {
+    let metadata = file.metadata().map_err(unreadable)?;
+    if !metadata.is_file() {
         return Err(fault("is not a regular file", "replace it with one"));
     }
-    let mut bytes = Vec::new();
-    file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    let mut bytes = Vec::with_capacity(metadata.len().min(limit) as usize + 1);
+    file.take(limit + 1)
+        .read_to_end(&mut bytes)
+        .map_err(unreadable)?;
     if bytes.len() as u64 > limit {
-        return Err(fault(&format!("is over the limit of {} KiB", limit / 1024), "shorten it"));
+        return Err(fault(
+            &format!("is over the limit of {} KiB", limit / 1024),
+            "shorten it",
+        ));
     }
-    String::from_utf8(bytes).map(Some).map_err(|_| fault("is not UTF-8 text", "save it as UTF-8"))
+    let text = decode_text(&bytes).ok_or_else(|| {
+        fault(
+            "is not UTF-8 text, or only a part of it is",
+            "save it as UTF-8",
+        )
+    })?;
+    Ok(Some(text))
 }
 
+/// Decodes UTF-8, or UTF-16 with a byte order mark. The mark is kept, as U+FEFF.
+///
+/// Text with a NUL is refused. A NUL comes from UTF-16 without a mark, which Windows PowerShell's
+/// `>>` appends to any file.
+pub(crate) fn decode_text(bytes: &[u8]) -> Option<String> {
+    let encoding = Encoding::for_bom(bytes).map_or(UTF_8, |(encoding, _)| encoding);
+    let text = encoding.decode_without_bom_handling_and_without_replacement(bytes)?;
+    (!text.contains('\0')).then(|| text.into_owned())
+}
+
+/// Fails if `path` is a symbolic link.
 pub(crate) fn refuse_link(path: &Path) -> Result<()> {
-    match path.is_symlink() {
-        true => {
-            Err(invalid(format!("{} is a symbolic link", path.display()))
-                .with_remedy("replace it with what it points to"))
-        }
-        false => Ok(()),
+    if path.is_symlink() {
+        return Err(invalid(format!("{} is a symbolic link", path.display()))
+            .with_remedy("replace it with what it points to"));
     }
+    Ok(())
 }
 
 /// Creates what is missing of `path`, for this user alone.
@@ -58,6 +96,7 @@ pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
     private_dir().recursive(true).create(path)
 }
 
+/// Makes a builder for a folder that only this user may enter.
 pub(crate) fn private_dir() -> DirBuilder {
     #[cfg_attr(not(unix), expect(unused_mut))]
     let mut builder = DirBuilder::new();
@@ -72,7 +111,9 @@ pub(crate) fn private_file() -> OpenOptions {
     #[cfg(unix)]
     {
         use std::os::unix::fs::OpenOptionsExt;
-        options.mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+        options
+            .mode(0o600)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
     }
     options.read(true).write(true);
     options
@@ -80,19 +121,70 @@ pub(crate) fn private_file() -> OpenOptions {
 
 /// Makes a file's name durable.
 pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
-    path.parent().filter(|_| cfg!(unix)).map_or(Ok(()), |folder| std::fs::File::open(folder)?.sync_all())
+    match path.parent() {
+        Some(folder) if cfg!(unix) => std::fs::File::open(folder)?.sync_all(),
+        _ => Ok(()),
+    }
 }
 
-/// A reader, or a crash, sees the old file or the new one.
-#[cfg(any(feature = "plugins", feature = "integrations", feature = "worker"))]
+/// Writes a private file atomically, so that a reader or a crash sees the old file or the new one.
 pub(crate) fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        let folder = path.parent().unwrap_or(path);
-        let mut file = create_private_dir(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder))?;
-        io::Write::write_all(&mut file, bytes).and_then(|()| file.as_file().sync_all())?;
-        file.persist(path).map_err(|refused| refused.error).and_then(|_| sync_parent(path))
-    };
-    write().map_err(|cause| {
-        crate::Error::new(crate::ErrorKind::Storage, format!("cannot write {}", path.display())).with_source(cause)
-    })
+    StagedFile::new(path, bytes)?.replace()
+}
+
+/// A private file that is whole and on disk, under a temporary name beside its path. Dropping it
+/// removes it.
+pub(crate) struct StagedFile<'a> {
+    file: NamedTempFile,
+    path: &'a Path,
+}
+
+impl<'a> StagedFile<'a> {
+    /// Writes `bytes` beside `path`, and creates the folders that are missing.
+    pub fn new(path: &'a Path, bytes: &[u8]) -> Result<Self> {
+        let write = || {
+            let folder = path.parent().unwrap_or(path);
+            create_private_dir(folder)?;
+            let file = NamedTempFile::new_in(folder)?;
+            file.as_file().write_all(bytes)?;
+            file.as_file().sync_all()?;
+            Ok(Self { file, path })
+        };
+        write().map_err(|cause| unwritten(path, cause))
+    }
+
+    /// Takes the permissions of the file that it will replace, if there is one.
+    pub fn keep_permissions(&self) -> Result<()> {
+        let Ok(old) = self.path.metadata() else {
+            return Ok(());
+        };
+        self.file
+            .as_file()
+            .set_permissions(old.permissions())
+            .map_err(|cause| unwritten(self.path, cause))
+    }
+
+    /// Gives the file its name, in place of any file that has it.
+    pub fn replace(self) -> Result<()> {
+        self.file
+            .persist(self.path)
+            .map_err(|refused| unwritten(self.path, refused.error))?;
+        sync_parent(self.path).map_err(|cause| unwritten(self.path, cause))
+    }
+
+    /// Gives the file its name, and fails if that is taken.
+    pub fn create(self) -> Result<()> {
+        self.file
+            .persist_noclobber(self.path)
+            .map_err(|refused| unwritten(self.path, refused.error))?;
+        sync_parent(self.path).map_err(|cause| unwritten(self.path, cause))
+    }
+}
+
+fn unwritten(path: &Path, cause: io::Error) -> Error {
+    Error::new(
+        ErrorKind::Storage,
+        format!("cannot write {}", path.display()),
+    )
+    .with_source(cause)
 }

@@ -1,13 +1,16 @@
+//! Gives each program a folder in the home for each workspace.
+
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use colossus_core::contracts::{Caller, Result};
 use sha2::{Digest, Sha256};
 
-use super::{check_folder, refuse_link};
-use crate::config::invalid;
-use crate::{Caller, Result};
+use super::files::refuse_link;
+use super::location::check_folder;
+use crate::base::invalid;
 
 /// One program's folder for one workspace. A renamed or replaced workspace gets another.
 pub(crate) struct Partition {
@@ -16,52 +19,75 @@ pub(crate) struct Partition {
 }
 
 impl Partition {
+    /// Names the caller's folder for a workspace, and creates nothing. It fails if the workspace
+    /// has no stable identity, the caller's id cannot name a folder, or a folder on the way is
+    /// unsafe.
     pub fn of(home: &Path, workspace: &Path, caller: &Caller) -> Result<Self> {
         let identity = object_identity(workspace).map_err(|cause| {
-            invalid(format!("the file system gives {} neither a birth time nor a file handle", workspace.display()))
-                .with_source(cause)
-                .with_remedy(
-                    "keep the state outside the home: name a state folder, or use `storage.location: workspace`",
-                )
+            let workspace = workspace.display();
+            invalid(format!(
+                "the file system gives {workspace} neither a birth time nor a file handle"
+            ))
+            .with_source(cause)
+            .with_remedy(
+                "keep the state outside the home: name a state folder, or use \
+                 `storage.location: workspace`",
+            )
         })?;
         let path = workspace.as_os_str().as_encoded_bytes();
-        let id = hex::encode(Sha256::digest([b"colossus.workspace.v1\0", path, b"\0", &identity].concat()));
-        let folder = home.join("workspaces").join(&id).join(program_folder(caller)?);
+        let id = hex::encode(Sha256::digest(
+            [b"colossus.workspace.v1\0", path, b"\0", &identity].concat(),
+        ));
+        let folder = home
+            .join("workspaces")
+            .join(&id)
+            .join(program_folder(caller)?);
         for part in folder.ancestors().take_while(|part| *part != home) {
             check_folder(part, false)?;
         }
         Ok(Self { id, folder })
     }
 
-    /// Where a relative path without `..` lies in the partition, provided that no link leads out.
+    /// Gives the place in the partition of a relative path without `..`. It fails if a link on the
+    /// way could lead out.
     pub fn confine(&self, relative: &Path) -> Result<PathBuf> {
         let path: PathBuf = self.folder.join(relative).components().collect();
-        path.ancestors().take_while(|part| *part != self.folder).try_for_each(refuse_link)?;
+        path.ancestors()
+            .take_while(|part| *part != self.folder)
+            .try_for_each(refuse_link)?;
         Ok(path)
     }
 }
 
-/// A caller's journal of global memories.
+/// Gives the path of a caller's journal of global memories.
 #[cfg(feature = "memory")]
 pub(crate) fn global_memories(home: &Path, caller: &Caller) -> Option<PathBuf> {
-    Some(home.join("memories").join(program_folder(caller).ok()?).join("state.redb"))
+    let program = program_folder(caller).ok()?;
+    Some(home.join("memories").join(program).join("state.redb"))
 }
 
+/// Names the folder of the command line or of an app. It fails for any other caller.
 fn program_folder(caller: &Caller) -> Result<PathBuf> {
-    let plain = |id: &str| {
+    let is_plain = |id: &str| {
         (1..=128).contains(&id.len())
             && !id.starts_with('.')
-            && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+            && id
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
     };
     match caller.id().split_once(':') {
         Some(("cli", _)) => Ok("cli".into()),
-        Some(("app", id)) if plain(id) => Ok(Path::new("apps").join(id)),
-        _ => Err(invalid(format!("{} cannot name a folder in the home", caller.id()))
-            .with_remedy("open as an app with an id like com.example.support, or name a state folder")),
+        Some(("app", id)) if is_plain(id) => Ok(Path::new("apps").join(id)),
+        _ => Err(
+            invalid(format!("{} cannot name a folder in the home", caller.id())).with_remedy(
+                "open as an app with an id like com.example.support, or name a state folder",
+            ),
+        ),
     }
 }
 
-/// An inode number alone is reused at once, and a device number can change at boot.
+/// Gives bytes that tell a folder from a later one at the same path. An inode number alone is
+/// reused at once, and a device number can change at boot.
 fn object_identity(workspace: &Path) -> io::Result<Vec<u8>> {
     let folder = File::open(workspace)?;
     let metadata = folder.metadata()?;
@@ -69,8 +95,15 @@ fn object_identity(workspace: &Path) -> io::Result<Vec<u8>> {
     let inode = std::os::unix::fs::MetadataExt::ino(&metadata);
     #[cfg(not(unix))]
     let inode = 0_u64;
-    match metadata.created().ok().and_then(|born| born.duration_since(UNIX_EPOCH).ok()).filter(|age| !age.is_zero()) {
-        Some(born) => Ok([b"birth".as_slice(), &inode.to_be_bytes(), &born.as_nanos().to_be_bytes()].concat()),
+    let created = metadata.created().ok();
+    let birth_time = created.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    match birth_time.filter(|since_epoch| !since_epoch.is_zero()) {
+        Some(born) => Ok([
+            b"birth".as_slice(),
+            &inode.to_be_bytes(),
+            &born.as_nanos().to_be_bytes(),
+        ]
+        .concat()),
         None => handle_identity(&folder),
     }
 }
@@ -78,7 +111,12 @@ fn object_identity(workspace: &Path) -> io::Result<Vec<u8>> {
 #[cfg(target_os = "linux")]
 fn handle_identity(folder: &File) -> io::Result<Vec<u8>> {
     let file_system = rustix::fs::fstatvfs(folder)?.f_fsid;
-    Ok([b"handle".as_slice(), &file_system.to_be_bytes(), &crate::adapters::file_handle(folder)?].concat())
+    Ok([
+        b"handle".as_slice(),
+        &file_system.to_be_bytes(),
+        &crate::sys::file_handle(folder)?,
+    ]
+    .concat())
 }
 
 #[cfg(not(target_os = "linux"))]

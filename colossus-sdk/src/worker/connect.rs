@@ -1,29 +1,28 @@
-//! Reaches a worker: an application by its pin and its bearer, and a workspace's own program by the private socket.
+//! Connects an enrolled application to a worker, by the worker's pin and its own bearer.
 
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use colossus_core::contracts::sha256_hex;
-use colossus_core::ports::Approver;
-use futures_util::future::BoxFuture;
+use colossus_core::contracts::{Answer, Approval, Caller, Error, ErrorKind, Result, sha256_hex};
 use hyper_util::rt::TokioIo;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{DigitallySignedStruct, SignatureScheme};
-use tonic::metadata::{MetadataMap, MetadataValue};
 use zeroize::Zeroizing;
 
-use super::Remote;
 use super::identity::{Endpoint, no_tls, provider};
-use super::private::{API, Private};
-use super::wire::{INSTANCE_KEY, WORKSPACE_KEY, absent};
-use crate::adapters::blocking;
-use crate::compose::Setup;
-use crate::{Answer, Approval, Caller, Colossus, Error, ErrorKind, Open, Result};
-
-pub(super) type Answerer = Arc<dyn Fn(String) -> BoxFuture<'static, Option<String>> + Send + Sync>;
+use crate::api::colossus::Colossus;
+use crate::api::open::Open;
+use crate::base::blocking;
+use crate::call::connection::{CallOptions, Connection};
+use crate::call::remote::Remote;
+use crate::call::{Follower, Target};
+use crate::config::Config;
+use crate::grpc::errors::absent;
+use crate::grpc::metadata::{INSTANCE_KEY, authorization};
+use crate::grpc::{GrpcTransport, endpoint};
 
 /// Which worker to trust. Take both values from enrollment, never from the discovery directory.
 #[derive(Clone, Debug)]
@@ -33,9 +32,12 @@ pub struct WorkerPin {
 }
 
 impl WorkerPin {
-    /// The hash is in hex.
+    /// Pins a worker by its instance id, and by the SHA-256 of its certificate in hex.
     pub fn new(instance_id: &str, certificate_sha256: &str) -> Self {
-        Self { instance_id: instance_id.trim().into(), certificate_sha256: certificate_sha256.trim().to_lowercase() }
+        Self {
+            instance_id: instance_id.trim().into(),
+            certificate_sha256: certificate_sha256.trim().to_lowercase(),
+        }
     }
 }
 
@@ -45,58 +47,80 @@ pub struct Connect {
     directory: PathBuf,
     pin: WorkerPin,
     bearer: Zeroizing<String>,
+    /// Holds the callbacks.
     open: Open,
 }
 
 impl Connect {
-    pub(super) fn new(directory: PathBuf, pin: WorkerPin, bearer: String) -> Self {
+    fn new(directory: PathBuf, pin: WorkerPin, bearer: String) -> Self {
         Self {
-            open: Colossus::open_workspace(&directory, Caller::app("connected")).in_memory(),
+            open: Colossus::open_workspace(&directory, Caller::app("connected")),
             directory,
             pin,
             bearer: bearer.into(),
         }
     }
 
-    /// Answers the approvals of the runs that this handle starts, while it follows them. Without it, they are parked.
+    /// Answers the approvals of the runs that this handle starts, while it follows them. Without
+    /// it, they are parked.
     pub fn on_approval<F, Fut>(self, callback: F) -> Self
     where
         F: FnOnce(Approval) -> Fut + Clone + Send + Sync + 'static,
         Fut: Future<Output = Answer> + Send,
     {
-        Self { open: self.open.on_approval(callback), ..self }
+        Self {
+            open: self.open.on_approval(callback),
+            ..self
+        }
     }
 
-    /// Answers their `user.ask` likewise.
+    /// Answers the `user.ask` questions of the runs that this handle starts, while it follows them.
+    /// If `answer` returns `None`, the model is told to go on without an answer.
     pub fn on_question<F, Fut>(self, answer: F) -> Self
     where
         F: FnOnce(String) -> Fut + Clone + Send + Sync + 'static,
         Fut: Future<Output = Option<String>> + Send + 'static,
     {
-        Self { open: self.open.on_question(answer), ..self }
+        Self {
+            open: self.open.on_question(answer),
+            ..self
+        }
     }
 
     async fn connect(self) -> Result<Colossus> {
-        let Self { directory, pin, bearer, open } = self;
+        let Self {
+            directory,
+            pin,
+            bearer,
+            open,
+        } = self;
         let mut metadata = authorization(&bearer)?;
-        metadata.insert(INSTANCE_KEY, pin.instance_id.parse().map_err(|_| wrong_worker())?);
-        let builder = rustls::ClientConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()
-            .map_err(no_tls)?;
-        let mut config = builder
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Pinned(pin.certificate_sha256.clone())))
-            .with_no_client_auth();
-        config.alpn_protocols = vec![b"h2".into()];
-        let tls = tokio_rustls::TlsConnector::from(Arc::new(config));
+        metadata.insert(
+            INSTANCE_KEY,
+            pin.instance_id.parse().map_err(|_| wrong_worker())?,
+        );
+
+        let tls = pinned_tls(pin.certificate_sha256)?;
 
         // The port changes when the worker restarts, so each connection looks it up.
         let dial = move |_| dial(directory.clone(), pin.instance_id.clone(), tls.clone());
         dial(tonic::transport::Uri::default()).await?;
         let channel = endpoint().connect_with_connector_lazy(tower::service_fn(dial));
-        let remote = Remote::new(channel, metadata, open.approver.clone(), open.reach.answerer.clone());
-        remote.check_bearer().await?;
-        crate::compose::connected(blocking(|| crate::compose::compose(open)).await?, remote).await
+        let connection = Connection {
+            transport: Arc::new(GrpcTransport {
+                channel,
+                metadata,
+                worker_folder: None,
+            }),
+            options: CallOptions::default(),
+            approver: open.options.approver,
+            answerer: open.options.answerer,
+            follower: Follower::default(),
+        };
+        let remote = Remote::greet(connection, Config::embedded()).await?;
+        Ok(Colossus {
+            target: Target::Remote(remote),
+        })
     }
 }
 
@@ -109,51 +133,57 @@ impl IntoFuture for Connect {
     }
 }
 
+/// Looks up the worker's port in the discovery directory, and opens a TLS connection to it.
 async fn dial(
     directory: PathBuf,
     instance_id: String,
     tls: tokio_rustls::TlsConnector,
 ) -> Result<TokioIo<tokio_rustls::client::TlsStream<tokio::net::TcpStream>>> {
-    let found = blocking(move || Endpoint::read(&directory)).await?;
-    let address =
-        found.endpoint.strip_prefix("https://").and_then(|address| address.parse::<std::net::SocketAddr>().ok());
+    let published = blocking(move || Endpoint::read(&directory)).await?;
+    let address = published
+        .endpoint
+        .strip_prefix("https://")
+        .and_then(|address| address.parse::<std::net::SocketAddr>().ok());
     let address = address
-        .filter(|address| address.ip().is_loopback() && found.instance_id == instance_id)
+        .filter(|address| address.ip().is_loopback() && published.instance_id == instance_id)
         .ok_or_else(wrong_worker)?;
 
     let socket = tokio::net::TcpStream::connect(address)
         .await
-        .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
         .map_err(absent)?;
-    let secured = tokio::time::timeout(Duration::from_secs(30), tls.connect(ServerName::from(address.ip()), socket))
+    socket.set_nodelay(true).map_err(absent)?;
+    let handshake = tls.connect(ServerName::from(address.ip()), socket);
+    let secured = tokio::time::timeout(Duration::from_secs(30), handshake)
         .await
         .unwrap_or_else(|late| Err(late.into()));
-    secured
-        .map(TokioIo::new)
-        .map_err(|cause| if cause.kind() == std::io::ErrorKind::InvalidData { wrong_worker() } else { absent(cause) })
-}
-
-/// The name is only for the HTTP/2 head: the connector decides where it leads. Pings find a worker that is stopped.
-fn endpoint() -> tonic::transport::Endpoint {
-    tonic::transport::Endpoint::from_static("http://localhost")
-        .http2_keep_alive_interval(Duration::from_secs(10))
-        .keep_alive_timeout(Duration::from_secs(20))
-}
-
-fn authorization(bearer: &str) -> Result<MetadataMap> {
-    let unfit = |_| {
-        Error::new(ErrorKind::Authentication, "that is no bearer").with_remedy("pass the one that enrollment stored")
-    };
-    let (mut metadata, mut value) =
-        (MetadataMap::new(), MetadataValue::try_from(format!("Bearer {}", bearer.trim())).map_err(unfit)?);
-    value.set_sensitive(true);
-    metadata.insert("authorization", value);
-    Ok(metadata)
+    secured.map(TokioIo::new).map_err(|cause| {
+        if cause.kind() == std::io::ErrorKind::InvalidData {
+            wrong_worker()
+        } else {
+            absent(cause)
+        }
+    })
 }
 
 fn wrong_worker() -> Error {
-    Error::new(ErrorKind::Authentication, "the worker that is published there is not the pinned one")
-        .with_remedy("check the instance's id and the certificate's hash")
+    Error::new(
+        ErrorKind::Authentication,
+        "the worker that is published there is not the pinned one",
+    )
+    .with_remedy("check the instance's id and the certificate's hash")
+}
+
+/// Makes a TLS client that trusts only the certificate with this hash.
+fn pinned_tls(certificate_sha256: String) -> Result<tokio_rustls::TlsConnector> {
+    let builder = rustls::ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .map_err(no_tls)?;
+    let mut config = builder
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Pinned(certificate_sha256)))
+        .with_no_client_auth();
+    config.alpn_protocols = vec![b"h2".into()];
+    Ok(Arc::new(config).into())
 }
 
 /// Trusts the one certificate with this hash.
@@ -169,9 +199,11 @@ impl ServerCertVerifier for Pinned {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        (sha256_hex(certificate) == self.0)
-            .then(ServerCertVerified::assertion)
-            .ok_or(rustls::CertificateError::UnknownIssuer.into())
+        if sha256_hex(certificate) == self.0 {
+            Ok(ServerCertVerified::assertion())
+        } else {
+            Err(rustls::CertificateError::UnknownIssuer.into())
+        }
     }
 
     fn verify_tls12_signature(
@@ -203,45 +235,28 @@ impl ServerCertVerifier for Pinned {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        provider().signature_verification_algorithms.supported_schemes()
+        provider()
+            .signature_verification_algorithms
+            .supported_schemes()
     }
 }
 
-/// How an [`Open`] stands to the workspace's worker.
-#[derive(Clone, Default)]
-pub(crate) struct Reach {
-    pub prefers_worker: bool,
-    pub is_offline: bool,
-    pub answerer: Option<Answerer>,
-}
+impl Colossus {
+    /// Starts to connect to the worker that publishes itself in `directory`, as an enrolled
+    /// application. The handle has that application's runs, sessions and approvals.
+    ///
+    /// Awaiting it fails with `Unreachable` if no worker is published there, and with
+    /// `Authentication` if the worker is not the pinned one.
+    pub fn connect(
+        directory: impl Into<PathBuf>,
+        pin: WorkerPin,
+        bearer: impl Into<String>,
+    ) -> Connect {
+        Connect::new(directory.into(), pin, bearer.into())
+    }
 
-impl Reach {
-    pub async fn worker_of(
-        self,
-        setup: &Setup,
-        caller: &Caller,
-        approver: Option<Arc<dyn Approver>>,
-    ) -> Result<Option<Remote>> {
-        let Some(folder) = setup.worker_folder.clone().filter(|_| self.prefers_worker) else { return Ok(None) };
-        let find = move || {
-            Ok(Private::open(&folder).ok().and_then(|private| Some((private.live_token(API)?, Arc::new(private)))))
-        };
-        let Some((token, private)) = blocking(find).await? else { return Ok(None) };
-        let mut metadata = authorization(&token)?;
-        metadata.insert_bin(WORKSPACE_KEY, MetadataValue::from_bytes(&super::service::mark(&setup.workspace, caller)));
-        let dial = move |_| {
-            let private = private.clone();
-            async move {
-                let socket = tokio::task::spawn_blocking(move || private.connect(API)).await??;
-                socket.set_nonblocking(true)?;
-                super::platform::AsyncStream::from_std(socket).map(TokioIo::new)
-            }
-        };
-        Ok(Some(Remote::new(
-            endpoint().connect_with_connector_lazy(tower::service_fn(dial)),
-            metadata,
-            approver,
-            self.answerer,
-        )))
+    /// Whether this handle's calls go to a worker.
+    pub fn is_connected(&self) -> bool {
+        self.target.is_remote()
     }
 }

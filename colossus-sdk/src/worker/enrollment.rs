@@ -3,26 +3,33 @@
 use std::sync::Arc;
 
 use colossus_core::agent::{Agent, Credential, CredentialState, Page, new_id};
-use colossus_core::contracts::DELEGATE_TOOL;
+use colossus_core::contracts::{Caller, DELEGATE_TOOL, Error, ErrorKind, Result, RunStatus, Scope};
 use colossus_core::domain::MARKER;
 use serde::Serialize;
 use zeroize::Zeroizing;
 
+use super::bearer::{PREFIX, authenticate};
 use super::identity::Directory;
-use super::private::Private;
-use super::{Worker, random_hex};
-use crate::adapters::blocking;
-use crate::{Caller, Error, ErrorKind, Result, RunStatus, Scope};
+use super::serve::Worker;
+#[cfg(feature = "keyring")]
+use crate::adapters::keys::platform::Keyring;
+use crate::adapters::local_worker::folder::{FileLock, WorkerFolder, random_hex};
+use crate::api::runs::Runs;
+use crate::base::{blocking, is_credential_id};
 
-const PREFIX: &str = "colossus1";
-const SCOPES: [Scope; 5] =
-    [Scope::RunsExecute, Scope::RunsRead, Scope::RunsControl, Scope::PromptsRespond, Scope::ApprovalsRespond];
+const GRANTABLE_SCOPES: [Scope; 5] = [
+    Scope::RunsExecute,
+    Scope::RunsRead,
+    Scope::RunsControl,
+    Scope::PromptsRespond,
+    Scope::ApprovalsRespond,
+];
 
 /// Where an application's bearer is put, so that it is never shown. Its methods may block.
 pub trait BearerStore: Send + Sync + 'static {
-    /// The bearer that is there.
+    /// Reads the stored bearer, or returns `None` if there is none.
     fn read(&self) -> Result<Option<String>>;
-    /// Replaces it, or with `None` removes it.
+    /// Replaces the stored bearer, or with `None` removes it.
     fn write(&self, bearer: Option<&str>) -> Result<()>;
 }
 
@@ -36,23 +43,29 @@ pub struct KeyringEntry {
 
 #[cfg(feature = "keyring")]
 impl KeyringEntry {
-    /// Nothing is reached yet.
+    /// Names an entry by its service and account. The keyring is not reached until the entry is
+    /// used.
     pub fn new(service: impl Into<String>, account: impl Into<String>) -> Self {
-        Self { service: service.into(), account: account.into() }
+        Self {
+            service: service.into(),
+            account: account.into(),
+        }
     }
 }
 
 #[cfg(feature = "keyring")]
 impl BearerStore for KeyringEntry {
     fn read(&self) -> Result<Option<String>> {
-        Ok(crate::adapters::keys::platform::Keyring::open(&self.service)?
-            .read(&self.account)?
-            .map(|bearer| bearer.to_string()))
+        let bearer = Keyring::open(&self.service)?.read(&self.account)?;
+        Ok(bearer.map(|bearer| bearer.to_string()))
     }
 
     fn write(&self, bearer: Option<&str>) -> Result<()> {
-        let keyring = crate::adapters::keys::platform::Keyring::open(&self.service)?;
-        bearer.map_or_else(|| keyring.remove(&self.account), |bearer| keyring.write(&self.account, bearer))
+        let keyring = Keyring::open(&self.service)?;
+        match bearer {
+            Some(bearer) => keyring.write(&self.account, bearer),
+            None => keyring.remove(&self.account),
+        }
     }
 }
 
@@ -72,21 +85,24 @@ pub struct Enrollment {
 pub struct Enrolled {
     /// Such as `app:example-desktop`.
     pub application_id: String,
-    /// Names the credential, for revoking it.
+    /// The credential's id, which [`Worker::revoke`] takes.
     pub credential_id: String,
-    /// The one that it replaced, which is now revoked.
+    /// The id of the credential that this one replaced, which is now revoked.
     pub replaced_credential_id: Option<String>,
-    /// The worker's lasting id.
+    /// The worker's id, which stays the same when it restarts.
     pub instance_id: String,
-    /// The hash of its certificate, in hex.
+    /// The SHA-256 of the worker's certificate, in hex.
     pub certificate_sha256: String,
 }
 
 impl Enrollment {
-    /// For an id like `app:example-desktop`.
+    /// Starts to describe the application with this id, such as `app:example-desktop`.
     pub fn new(application: &str) -> Self {
         Self {
-            application: application.strip_prefix("app:").unwrap_or(application).into(),
+            application: application
+                .strip_prefix("app:")
+                .unwrap_or(application)
+                .into(),
             scopes: Vec::new(),
             roles: Vec::new(),
             tools: Vec::new(),
@@ -94,206 +110,248 @@ impl Enrollment {
         }
     }
 
-    /// Adds scopes. It needs at least one, and cannot have `AuditRead`.
+    /// Grants scopes. An application needs at least one, and cannot have `AuditRead`.
     pub fn scopes(mut self, scopes: impl IntoIterator<Item = Scope>) -> Self {
         self.scopes.extend(scopes);
         self
     }
 
-    /// Adds model roles. It needs at least one.
+    /// Grants model roles. An application needs at least one.
     pub fn roles(mut self, roles: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.roles.extend(roles.into_iter().map(Into::into));
         self
     }
 
-    /// Adds tools, by their exact names.
+    /// Grants tools, by their exact names.
     pub fn tools(mut self, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.tools.extend(tools.into_iter().map(Into::into));
         self
     }
 
-    /// Takes the place of the same application's active bearer in the store, and revokes that.
+    /// Lets the new bearer take the place of the same application's active bearer in the store,
+    /// which is then revoked.
     pub fn replacing(self) -> Self {
-        Self { replaces: true, ..self }
+        Self {
+            replaces: true,
+            ..self
+        }
     }
 
     fn check(&self) -> Result<()> {
-        let faults = [
-            (
-                !crate::config::is_credential_id(&self.application),
+        let refuse = |cause: &str, remedy: &str| {
+            Err(Error::new(ErrorKind::InvalidInput, cause).with_remedy(remedy))
+        };
+        if !is_credential_id(&self.application) {
+            return refuse(
                 "that is no application's id",
                 "write it like app:example-desktop",
-            ),
-            (
-                self.scopes.is_empty() || self.roles.is_empty(),
+            );
+        }
+        if self.scopes.is_empty() || self.roles.is_empty() {
+            return refuse(
                 "an application needs a scope and a role",
                 "give it at least one of each",
-            ),
-            (
-                self.scopes.iter().any(|scope| !SCOPES.contains(scope)),
+            );
+        }
+        if self
+            .scopes
+            .iter()
+            .any(|scope| !GRANTABLE_SCOPES.contains(scope))
+        {
+            return refuse(
                 "an application cannot read the audit",
                 "leave that scope out",
-            ),
-            (
-                self.tools.iter().any(|tool| tool == DELEGATE_TOOL),
+            );
+        }
+        if self.tools.iter().any(|tool| tool == DELEGATE_TOOL) {
+            return refuse(
                 "an application cannot be granted agent.delegate",
                 "leave it out",
+            );
+        }
+        Ok(())
+    }
+
+    /// Finds the id of the credential that this enrollment replaces, given the bearer that the
+    /// store holds. It fails unless replacing was asked for, and the bearer is this application's
+    /// own.
+    async fn credential_to_replace(
+        &self,
+        agent: &Agent,
+        instance_id: &str,
+        stored_bearer: &str,
+    ) -> Result<String> {
+        let refuse = |cause: &str, remedy: &str| {
+            Err(Error::new(ErrorKind::Conflict, cause).with_remedy(remedy))
+        };
+        if !self.replaces {
+            return refuse(
+                "the destination holds a credential already",
+                "replace it, or name another",
+            );
+        }
+        match authenticate(agent, instance_id, stored_bearer).await? {
+            Some(credential) if credential.application == self.application => Ok(credential.id),
+            _ => refuse(
+                "the destination holds no active credential of this application and this directory",
+                "name another, or remove that entry",
             ),
-        ];
-        faults
-            .into_iter()
-            .find(|(holds, ..)| *holds)
-            .map_or(Ok(()), |(_, cause, remedy)| Err(Error::new(ErrorKind::InvalidInput, cause).with_remedy(remedy)))
+        }
     }
 }
 
 impl Worker {
-    /// Issues a bearer as pending, stores it, activates it, and then revokes any that it replaces. No worker may be
-    /// running; open the workspace with [`offline`](crate::Open::offline) to be sure that nothing else is.
-    pub async fn enroll(&self, enrollment: Enrollment, store: impl BearerStore) -> Result<Enrolled> {
+    /// Issues a bearer as pending, puts it in `store`, activates it, and then revokes any bearer
+    /// that it replaces.
+    ///
+    /// It fails with `Busy` if a worker is running. Open the workspace with
+    /// [`offline`](crate::Open::offline) to be sure that nothing else is. It fails with `Conflict`
+    /// if `store` holds a bearer that the enrollment does not replace.
+    pub async fn enroll(
+        &self,
+        enrollment: Enrollment,
+        store: impl BearerStore,
+    ) -> Result<Enrolled> {
         enrollment.check()?;
-        let ((_lock, directory), agent, store) = (self.offline().await?, &self.colossus.agent, Arc::new(store));
-        let (Enrollment { application, scopes, roles, tools, replaces }, instance_id) =
-            (enrollment, directory.identity.instance_id.clone());
+        let (_lock, directory) = self.lock_out_workers().await?;
+        let agent = &self.local()?.agent;
+        let instance_id = directory.identity.instance_id.clone();
+        let store = Arc::new(store);
         let put = async |bearer: Option<Zeroizing<String>>| {
             let store = store.clone();
             blocking(move || store.write(bearer.as_deref().map(|bearer| &**bearer))).await
         };
-
-        let reading = store.clone();
-        let earlier = blocking(move || reading.read()).await?.map(Zeroizing::new);
-        let refuse = |cause: &str, remedy: &str| Error::new(ErrorKind::Conflict, cause).with_remedy(remedy);
-        let prior = match &earlier {
-            None => None,
-            Some(_) if !replaces => {
-                return Err(refuse("the destination holds a credential already", "replace it, or name another"));
-            }
-            Some(bearer) => {
-                let found =
-                    authenticate(agent, &instance_id, bearer).await?.filter(|found| found.application == application);
-                Some(
-                    found
-                        .ok_or_else(|| {
-                            refuse(
-                                "the destination holds no active credential of this application and this directory",
-                                "name another, or remove that entry",
-                            )
-                        })?
-                        .id,
-                )
-            }
+        let mark = async |id: &str, state| {
+            let records = agent.records();
+            records.mark_credential(id, &instance_id, state).await
         };
 
+        let store_to_read = store.clone();
+        let old_bearer = blocking(move || store_to_read.read())
+            .await?
+            .map(Zeroizing::new);
+        let replaced_id = match &old_bearer {
+            Some(bearer) => {
+                let finding = enrollment.credential_to_replace(agent, &instance_id, bearer);
+                Some(finding.await?)
+            }
+            None => None,
+        };
+
+        // The credential stays pending, and so is useless, until its bearer is safely stored.
         let id = new_id();
-        let bearer = Zeroizing::new(format!("{PREFIX}.{id}.{}", *Zeroizing::new(random_hex()?)));
-        let application_id = format!("app:{application}");
+        let secret = Zeroizing::new(random_hex()?);
+        let bearer = Zeroizing::new(format!("{PREFIX}.{id}.{}", *secret));
+        let application_id = format!("app:{}", enrollment.application);
+        let credential = Credential {
+            id: id.clone(),
+            instance_id: instance_id.clone(),
+            application: enrollment.application,
+            scopes: enrollment.scopes,
+            roles: enrollment.roles,
+            tools: enrollment.tools,
+            state: CredentialState::Pending,
+        };
         agent
-            .issue(
-                Credential {
-                    id: id.clone(),
-                    instance_id: instance_id.clone(),
-                    application,
-                    scopes,
-                    roles,
-                    tools,
-                    state: CredentialState::Pending,
-                },
-                &bearer,
-            )
+            .records()
+            .issue_credential(credential, &bearer)
             .await?;
-        let mark = async |id: &str, state| agent.mark_credential(id, &instance_id, state).await;
-        if let Err(cause) = async {
+
+        let activation = async {
             put(Some(bearer.clone())).await?;
             mark(&id, CredentialState::Active).await
+        };
+        if let Err(cause) = activation.await {
+            let reason = cause.message().replace(&**bearer, MARKER);
+            let mut message = format!("the credential {id} was not enrolled: {reason}");
+            if mark(&id, CredentialState::Revoked).await.is_err() {
+                message.push_str("; it could not be revoked");
+            }
+            if put(old_bearer).await.is_err() {
+                message.push_str("; it could not be taken out of the destination");
+            }
+            return Err(Error::new(cause.kind(), message));
         }
-        .await
-        {
-            let undone = [
-                ("revoked", mark(&id, CredentialState::Revoked).await),
-                ("taken out of the destination", put(earlier).await),
-            ];
-            let left: String = undone
-                .iter()
-                .filter(|(_, outcome)| outcome.is_err())
-                .map(|(what, _)| format!("; it could not be {what}"))
-                .collect();
-            return Err(Error::new(
-                cause.kind(),
-                format!("the credential {id} was not enrolled: {}{left}", cause.message().replace(&**bearer, MARKER)),
-            ));
-        }
-        if let Some(prior) = &prior
+
+        if let Some(prior) = &replaced_id
             && mark(prior, CredentialState::Revoked).await.is_err()
         {
-            return Err(Error::new(
-                ErrorKind::Storage,
-                format!("the credential {id} is active and stored, but the prior one, {prior}, may still be too"),
-            )
-            .with_remedy(format!("check the store, and then revoke {prior}")));
+            let cause = format!(
+                "the credential {id} is active and stored, but the prior one, {prior}, may \
+                 still be too"
+            );
+            let remedy = format!("check the store, and then revoke {prior}");
+            return Err(Error::new(ErrorKind::Storage, cause).with_remedy(remedy));
         }
         Ok(Enrolled {
             application_id,
             credential_id: id,
-            replaced_credential_id: prior,
+            replaced_credential_id: replaced_id,
             certificate_sha256: directory.identity.certificate_sha256.clone(),
             instance_id,
         })
     }
 
-    /// Revokes a credential for good and, if that was its application's last, cancels the application's queued and parked
-    /// runs. Doing so again changes nothing. No worker may be running.
+    /// Revokes a credential for good. If that was its application's last, the application's queued
+    /// and parked runs are cancelled. Revoking it again changes nothing.
+    ///
+    /// It fails with `Busy` if a worker is running, and with `NotFound` if this directory has no
+    /// such credential.
     pub async fn revoke(&self, credential_id: &str) -> Result<()> {
-        let (_lock, directory) = self.offline().await?;
-        let (agent, id) = (&self.colossus.agent, credential_id.trim().to_owned());
-        let marked = agent.mark_credential(&id, &directory.identity.instance_id, CredentialState::Revoked).await;
+        let (_lock, directory) = self.lock_out_workers().await?;
+        let records = self.local()?.agent.records();
+        let id = credential_id.trim().to_owned();
+        let instance_id = &directory.identity.instance_id;
+        let marked = records
+            .mark_credential(&id, instance_id, CredentialState::Revoked)
+            .await;
         marked.map_err(|cause| match cause.kind() {
-            ErrorKind::NotFound => cause.with_remedy("give the id and the directory of its enrollment"),
+            ErrorKind::NotFound => {
+                cause.with_remedy("give the id and the directory of its enrollment")
+            }
             _ => cause,
         })?;
-        let (application, all) = (
-            agent.get::<Credential>(&id).await?.application,
-            agent.all::<Credential>(None, Page { before: None, limit: usize::MAX }).await?,
-        );
-        if all.iter().any(|other| other.application == application && other.state == CredentialState::Active) {
+
+        let application = records.get::<Credential>(&id).await?.application;
+        let everything = Page::newest(usize::MAX);
+        let credentials = records.list::<Credential>(None, everything).await?;
+        let has_another = credentials.iter().any(|other| {
+            other.application == application && other.state == CredentialState::Active
+        });
+        if has_another {
             return Ok(());
         }
-        let runs = self.colossus.for_caller(Caller::app(&application)).runs();
-        for run in runs
-            .list()
-            .limit(usize::MAX)
-            .await?
-            .iter()
-            .filter(|run| matches!(run.status, RunStatus::Queued | RunStatus::Waiting))
-        {
-            runs.cancel(run.id).await?;
+
+        let runs = Runs(self.target.for_caller(&Caller::app(&application)));
+        for run in runs.list().limit(usize::MAX).await? {
+            if matches!(run.status, RunStatus::Queued | RunStatus::Waiting) {
+                runs.cancel(run.id).await?;
+            }
         }
         Ok(())
     }
 
-    async fn offline(&self) -> Result<(std::fs::File, Directory)> {
+    /// Takes the worker's lock and its discovery directory, so that no worker starts meanwhile. It
+    /// fails with `Busy` if a worker or a run is going on.
+    async fn lock_out_workers(&self) -> Result<(FileLock, Directory)> {
         let busy = |cause| Error::new(ErrorKind::Busy, cause).with_remedy("stop it first");
-        if self.colossus.agent.open_runs().await?.0 > 0 {
+        let local = self.local()?;
+        if local.agent.records().open_runs().await?.driven > 0 {
             return Err(busy("something is writing to the journal"));
         }
-        let (setup, path) = (self.colossus.setup.clone(), self.directory.clone());
+        let Some(path) = self.directory.clone() else {
+            let cause = "a credential is for one public API directory";
+            return Err(Error::new(ErrorKind::InvalidInput, cause).with_remedy("name it"));
+        };
+
+        let setup = local.setup.clone();
         blocking(move || {
-            let path = path.ok_or_else(|| {
-                Error::new(ErrorKind::InvalidInput, "a credential is for one public API directory")
-                    .with_remedy("name it")
-            })?;
-            let private = Private::of(&setup)?;
-            Ok((
-                private.lock()?.ok_or_else(|| busy("the workspace's worker is running"))?,
-                Directory::claim(&path, &private)?,
-            ))
+            let folder = WorkerFolder::create(setup.worker_folder.as_deref())?;
+            let Some(lock) = folder.lock()? else {
+                return Err(busy("the workspace's worker is running"));
+            };
+            Ok((lock, Directory::claim(&path, &folder)?))
         })
         .await
-    }
-}
-
-pub(super) async fn authenticate(agent: &Agent, instance_id: &str, bearer: &str) -> Result<Option<Credential>> {
-    match bearer.splitn(3, '.').collect::<Vec<_>>()[..] {
-        [PREFIX, id, _] if id.len() == 36 => agent.credential(id, instance_id, bearer).await,
-        _ => Ok(None),
     }
 }

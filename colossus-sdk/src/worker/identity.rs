@@ -1,30 +1,29 @@
 //! The discovery directory, and the instance that publishes itself there. Everything here blocks.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use colossus_core::contracts::sha256_hex;
+use colossus_core::contracts::{Error, ErrorKind, Result, sha256_hex};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde::{Deserialize, Serialize};
 
-use super::private::{Private, open_own_folder, try_lock};
-use super::unusable;
+use crate::adapters::local_worker::folder::{
+    FileLock, WorkerFolder, open_own_folder, try_lock, unusable,
+};
 use crate::home::{Links, read_text, replace_file};
-use crate::{Error, ErrorKind, Result};
 
-const WHAT: &str = "the public API directory";
+const DIRECTORY_NAME: &str = "the public API directory";
 const ENDPOINT: &str = "endpoint.json";
 
 /// A discovery directory that no other worker has. It holds nothing secret.
 pub(super) struct Directory {
     path: PathBuf,
-    _lock: File,
+    _lock: FileLock,
     pub identity: Identity,
 }
 
-/// Kept in the worker's private folder, one for each discovery directory.
+/// A worker's id and TLS certificate. Its private folder keeps one for each discovery directory.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Identity {
     pub instance_id: String,
@@ -33,6 +32,7 @@ pub(super) struct Identity {
     key: String,
 }
 
+/// The content of `endpoint.json`, which tells applications where the worker listens.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Endpoint {
     pub api_version: String,
@@ -43,64 +43,77 @@ pub(super) struct Endpoint {
 }
 
 impl Directory {
-    pub fn claim(given: &Path, private: &Private) -> Result<Self> {
+    /// Creates and locks a discovery directory, and puts the worker's certificate in it. It fails
+    /// if the directory is not this user's alone, or another worker has it.
+    pub fn claim(given: &Path, worker_folder: &WorkerFolder) -> Result<Self> {
         if !given.is_absolute() {
-            return Err(Error::new(ErrorKind::Config, format!("{WHAT} {} is not an absolute path", given.display()))
-                .with_remedy("give one"));
+            return Err(Error::new(
+                ErrorKind::Config,
+                format!(
+                    "{DIRECTORY_NAME} {} is not an absolute path",
+                    given.display()
+                ),
+            )
+            .with_remedy("give one"));
         }
-        let created = crate::home::private_dir().create(given);
-        let path = created
-            .or_else(|cause| if given.exists() { Ok(()) } else { Err(cause) })
-            .and_then(|()| given.canonicalize())
-            .map_err(unusable(WHAT, given))?;
-        open_own_folder(WHAT, &path)?;
+        if let Err(cause) = crate::home::private_dir().create(given)
+            && !given.exists()
+        {
+            return Err(unusable(DIRECTORY_NAME, given)(cause));
+        }
+        let path = given
+            .canonicalize()
+            .map_err(unusable(DIRECTORY_NAME, given))?;
+        open_own_folder(DIRECTORY_NAME, &path)?;
         let taken = || {
-            Error::new(ErrorKind::Busy, format!("another worker has {WHAT} {}", path.display()))
-                .with_remedy("stop it, or name another")
+            Error::new(
+                ErrorKind::Busy,
+                format!("another worker has {DIRECTORY_NAME} {}", path.display()),
+            )
+            .with_remedy("stop it, or name another")
         };
         let lock = try_lock(&path.join(".public-api.lock"))?.ok_or_else(taken)?;
 
-        let file =
-            private.path.join(format!("instance-{}.json", &sha256_hex(path.as_os_str().as_encoded_bytes())[..16]));
-        let identity = match read_text(&file, 64 << 10, Links::Refuse)? {
-            Some(text) => serde_json::from_str(&text).map_err(|_| {
-                Error::new(ErrorKind::Config, format!("{} is damaged", file.display()))
-                    .with_remedy("remove it, and enroll every application again")
-            })?,
-            None => Identity::generate()
-                .and_then(|new| replace_file(&file, &serde_json::to_vec(&new).unwrap_or_default()).map(|()| new))?,
+        let identity = Identity::load_or_create(&path, worker_folder)?;
+        let directory = Self {
+            path,
+            _lock: lock,
+            identity,
         };
-        let directory = Self { path, _lock: lock, identity };
         directory.withdraw();
-        replace_file(&directory.path.join("certificate.pem"), directory.identity.certificate.as_bytes())
-            .map(|()| directory)
+        let certificate = directory.identity.certificate.as_bytes();
+        replace_file(&directory.path.join("certificate.pem"), certificate)?;
+        Ok(directory)
     }
 
-    /// A client that sees this file can connect.
+    /// Writes `endpoint.json`. Call it only once a client can connect.
     pub fn publish(&self, endpoint: &str) -> Result<()> {
-        let Identity { instance_id, certificate_sha256, .. } = &self.identity;
-        let (api_version, instance_id, certificate_sha256) =
-            ("colossus.api.v1alpha1".into(), instance_id.clone(), certificate_sha256.clone());
-        let found = Endpoint {
-            api_version,
-            instance_id,
+        let published = Endpoint {
+            api_version: "colossus.api.v1alpha1".into(),
+            instance_id: self.identity.instance_id.clone(),
             endpoint: endpoint.into(),
-            certificate_sha256,
+            certificate_sha256: self.identity.certificate_sha256.clone(),
             pid: std::process::id(),
         };
-        replace_file(&self.path.join(ENDPOINT), &serde_json::to_vec_pretty(&found).unwrap_or_default())
+        let json = serde_json::to_vec_pretty(&published).unwrap_or_default();
+        replace_file(&self.path.join(ENDPOINT), &json)
     }
 
+    /// Removes `endpoint.json`, so that clients see that there is no worker.
     pub fn withdraw(&self) {
         let _ = std::fs::remove_file(self.path.join(ENDPOINT));
     }
 }
 
 impl Endpoint {
+    /// Reads what a worker has published. It fails with `Unreachable` if none has.
     pub fn read(directory: &Path) -> Result<Self> {
         let absent = || {
-            Error::new(ErrorKind::Unreachable, format!("no worker is published in {}", directory.display()))
-                .with_remedy("start one with that directory")
+            Error::new(
+                ErrorKind::Unreachable,
+                format!("no worker is published in {}", directory.display()),
+            )
+            .with_remedy("start one with that directory")
         };
         read_text(&directory.join(ENDPOINT), 64 << 10, Links::Refuse)?
             .and_then(|text| serde_json::from_str(&text).ok())
@@ -109,8 +122,25 @@ impl Endpoint {
 }
 
 impl Identity {
+    /// Reads the identity that the worker has for this directory, or makes and saves a first one.
+    fn load_or_create(directory: &Path, worker_folder: &WorkerFolder) -> Result<Self> {
+        let hash = sha256_hex(directory.as_os_str().as_encoded_bytes());
+        let file = worker_folder.path.join(format!("instance-{hash:.16}.json"));
+        if let Some(text) = read_text(&file, 64 << 10, Links::Refuse)? {
+            return serde_json::from_str(&text).map_err(|_| {
+                Error::new(ErrorKind::Config, format!("{} is damaged", file.display()))
+                    .with_remedy("remove it, and enroll every application again")
+            });
+        }
+
+        let identity = Self::generate()?;
+        replace_file(&file, &serde_json::to_vec(&identity).unwrap_or_default())?;
+        Ok(identity)
+    }
+
     fn generate() -> Result<Self> {
-        let made = rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()]).map_err(no_tls)?;
+        let made = rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()])
+            .map_err(no_tls)?;
         Ok(Self {
             instance_id: colossus_core::agent::new_id(),
             certificate_sha256: sha256_hex(made.cert.der()),
@@ -119,21 +149,24 @@ impl Identity {
         })
     }
 
+    /// Makes the server's side of TLS, for HTTP/2.
     pub fn acceptor(&self) -> Result<tokio_rustls::TlsAcceptor> {
-        let (certificate, key) = (
-            CertificateDer::from_pem_slice(self.certificate.as_bytes()).map_err(no_tls)?,
-            PrivateKeyDer::from_pem_slice(self.key.as_bytes()).map_err(no_tls)?,
-        );
+        let certificate =
+            CertificateDer::from_pem_slice(self.certificate.as_bytes()).map_err(no_tls)?;
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).map_err(no_tls)?;
         let builder = rustls::ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .map_err(no_tls)?;
-        let mut config = builder.with_no_client_auth().with_single_cert(vec![certificate], key).map_err(no_tls)?;
+        let mut config = builder
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate], key)
+            .map_err(no_tls)?;
         config.alpn_protocols = vec![b"h2".into()];
         Ok(Arc::new(config).into())
     }
 }
 
-/// Named, so that nothing which the host links or installs changes it.
+/// Names the cryptography to use, so that nothing which the host links or installs changes it.
 #[allow(deprecated, reason = "as for the SDK's clients")]
 pub(super) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())

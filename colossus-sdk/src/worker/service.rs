@@ -1,381 +1,235 @@
-//! The API's methods. Each is the SDK's own, on the handle of whoever calls.
+//! What the worker's services share: they find out who calls, and start calls for them.
 
 use std::collections::HashMap;
-use std::path::Path;
-use std::str::FromStr;
 use std::sync::{Arc, Mutex};
-use std::task::Poll;
 
-use colossus_core::agent::Halt;
-use colossus_core::contracts::sha256_hex;
+use colossus_core::contracts::{Caller, Error, ErrorKind, Result, Rules, Scope, sha256_hex};
 use colossus_core::domain::lock;
-use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use futures_util::stream::{self, BoxStream, StreamExt};
+use serde_json::Value;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tonic::Status;
 use tonic::metadata::MetadataMap;
-use tonic::{Request, Response, Status};
 
-use super::desk::{Attached, Desk};
-use super::pb::{self, live_event::Kind};
-use super::wire::{INSTANCE_KEY, MAX_PAGE, WORKSPACE_KEY, convert, event_out, status};
-use crate::ports::async_trait;
-use crate::{
-    Attachment, Caller, Colossus, Error, ErrorKind, List, Result, Run, RunBuilder, RunEvent, RunStatus, Scope,
-};
+use super::bearer::authenticate;
+use super::questions::PendingQuestions;
+use crate::call::messages::ToClient;
+use crate::call::row::{Access, Row};
+use crate::call::{Local, ServingWorker};
+use crate::grpc::metadata::{INSTANCE_KEY, WORKSPACE_KEY, workspace_mark};
+use crate::serve::{ClientOffer, PendingAnswers, ServedCall};
 
-type Reply<T> = Result<Response<T>, Status>;
-type Events<T> = BoxStream<'static, Result<T, Status>>;
+/// What a streaming method returns.
+pub(super) type Messages<T> = BoxStream<'static, Result<T, Status>>;
 
+/// The API, as one of the worker's sockets serves it.
 #[derive(Clone)]
 pub(super) struct Service {
-    pub door: Door,
-    pub host: Arc<Host>,
+    pub audience: Audience,
+    pub shared: Arc<Shared>,
 }
 
+/// Whom a socket serves.
 #[derive(Clone)]
-pub(super) enum Door {
-    /// For the workspace's own programs, with the hash of their token.
-    Private(String),
-    /// For enrolled applications, with the instance's id.
-    Public(String),
+pub(super) enum Audience {
+    /// The workspace's own programs.
+    Owner { token_hash: String },
+    /// Enrolled applications.
+    Applications { instance_id: String },
 }
 
-pub(super) struct Host {
-    pub colossus: Colossus,
-    pub closing: Halt,
-    pub endpoint: Option<String>,
-    pub max_streams: usize,
-    pub desk: Arc<Desk>,
-    /// By caller.
-    pub streams: Mutex<HashMap<String, Arc<Semaphore>>>,
+/// The state of all of a worker's sockets.
+pub(super) struct Shared {
+    /// The worker's own workspace, with `worker` set.
+    root: Local,
+    worker: Arc<ServingWorker>,
+    max_streams: usize,
+    /// The streams that each caller may still open.
+    stream_slots: Mutex<HashMap<String, Arc<Semaphore>>>,
+    pub questions: Arc<PendingQuestions>,
+}
+
+impl Shared {
+    pub fn new(mut root: Local, worker: ServingWorker, max_streams: usize) -> Self {
+        let worker = Arc::new(worker);
+        root.worker = Some(worker.clone());
+        // Each client says for itself which rules it asks for, and what it follows.
+        root.asked_rules = None;
+        root.follower = Default::default();
+        Self {
+            root,
+            worker,
+            max_streams,
+            stream_slots: Mutex::default(),
+            questions: Arc::default(),
+        }
+    }
 }
 
 impl Service {
-    async fn caller(&self, metadata: &MetadataMap) -> Result<Colossus> {
-        let (root, text) = (&self.host.colossus, |key| metadata.get(key).and_then(|value| value.to_str().ok()));
+    /// The workspace, for the caller that `metadata` proves.
+    pub async fn authenticate(&self, metadata: &MetadataMap) -> Result<Local> {
+        let root = &self.shared.root;
+        let text = |key| metadata.get(key).and_then(|value| value.to_str().ok());
         let bearer = text("authorization")
-            .and_then(|value| value.strip_prefix("Bearer ").or(value.strip_prefix("bearer ")))
+            .and_then(|value| {
+                value
+                    .strip_prefix("Bearer ")
+                    .or(value.strip_prefix("bearer "))
+            })
             .unwrap_or_default();
-        let unknown = || {
-            Error::new(ErrorKind::Authentication, "the worker does not accept that bearer")
-                .with_remedy("have the application enrolled with this worker")
-        };
-        match &self.door {
-            Door::Private(hash) if *hash != sha256_hex(bearer) => Err(unknown()),
-            Door::Private(_) => {
-                let is_ours = metadata
-                    .get_bin(WORKSPACE_KEY)
-                    .and_then(|value| value.to_bytes().ok())
-                    .is_some_and(|named| named == mark(&root.setup.workspace, root.caller()));
-                let other = || {
-                    Error::new(
-                        ErrorKind::Config,
-                        format!(
-                            "the worker of this state serves {}, as {}",
-                            root.setup.workspace.display(),
-                            root.caller().id()
-                        ),
-                    )
-                    .with_remedy("select that workspace, or stop the worker")
-                };
-                is_ours.then(|| root.clone()).ok_or_else(other)
+        match &self.audience {
+            Audience::Owner { token_hash } => {
+                if *token_hash != sha256_hex(bearer) {
+                    return Err(unknown_bearer());
+                }
+                check_workspace(root, metadata)?;
+                Ok(root.clone())
             }
-            Door::Public(instance) if text(INSTANCE_KEY).is_some_and(|named| named != instance) => Err(unknown()),
-            Door::Public(instance) => {
-                let found =
-                    super::enrollment::authenticate(&root.agent, instance, bearer).await?.ok_or_else(unknown)?;
-                Ok(root.for_caller(
-                    Caller::app(&found.application).scopes(found.scopes).roles(found.roles).tools(found.tools),
-                ))
+            Audience::Applications { instance_id } => {
+                if text(INSTANCE_KEY).is_some_and(|expected| expected != instance_id) {
+                    return Err(unknown_bearer());
+                }
+                let credential = authenticate(&root.agent, instance_id, bearer).await?;
+                let credential = credential.ok_or_else(unknown_bearer)?;
+                let application = Caller::app(&credential.application)
+                    .scopes(credential.scopes)
+                    .roles(credential.roles)
+                    .tools(credential.tools);
+                Ok(root.for_caller(&application))
             }
         }
     }
 
-    async fn handle<R, T, F>(&self, request: Request<R>, work: impl FnOnce(Colossus, R) -> F) -> Reply<T>
-    where
-        F: Future<Output = Result<T>>,
-    {
-        let (metadata, _, message) = request.into_parts();
-        work(self.caller(&metadata).await.map_err(status)?, message).await.map(Response::new).map_err(status)
+    /// Fails on the applications' socket. `what` says what only the owner may do.
+    pub fn require_owner(&self, what: &str) -> Result<()> {
+        if matches!(self.audience, Audience::Owner { .. }) {
+            return Ok(());
+        }
+        Err(
+            Error::new(ErrorKind::Denied, format!("an application cannot {what}"))
+                .with_remedy("do it in one of the workspace's own programs"),
+        )
     }
 
-    fn stream_slot(&self, colossus: &Colossus) -> Result<OwnedSemaphorePermit> {
-        self.host.closing.check().map_err(|_| stopping())?;
-        let most = self.host.max_streams;
-        let slots = lock(&self.host.streams)
-            .entry(colossus.caller().id().into())
+    /// Checks that the client may make a call, and starts it.
+    pub fn start(
+        &self,
+        mut local: Local,
+        row: &'static Row,
+        request: Value,
+        offer: ClientOffer,
+        answers: Arc<PendingAnswers>,
+    ) -> Result<ServedCall> {
+        if row.access == Access::Owner {
+            self.require_owner(&format!("call {}", row.name))?;
+        }
+        // A run's own hook sees a result before the workspace's hooks can withhold it.
+        if !offer.hooks.is_empty() {
+            self.require_owner("give a run hooks")?;
+        }
+        if offer.consent {
+            self.require_owner("consent to a change")?;
+        }
+        if row.effect.reaches_outside() {
+            // The owner answers for its narrower callers, whatever their own scopes are.
+            if matches!(self.audience, Audience::Applications { .. }) {
+                check_scopes(&local.agent.caller, &offer)?;
+            }
+            if let Some(asked) = &local.asked_rules {
+                local
+                    .agent
+                    .runtime
+                    .gateway
+                    .rules
+                    .check_as_strict_as(asked)?;
+            }
+            local.agent = local.agent.with_rules(local.asked_rules.clone());
+        }
+
+        let slot = if row.is_stream {
+            Some(self.take_stream_slot(&local.agent.caller)?)
+        } else {
+            None
+        };
+        let mut call = ServedCall::start(local, row, request, offer, answers)?;
+        let keep_slot = move |_: &ToClient| {
+            let _held = &slot;
+        };
+        call.messages = call.messages.inspect(keep_slot).boxed();
+        Ok(call)
+    }
+
+    fn take_stream_slot(&self, caller: &Caller) -> Result<OwnedSemaphorePermit> {
+        if self.shared.worker.closing.check().is_err() {
+            return Err(
+                Error::new(ErrorKind::Interrupted, "the worker is stopping").with_retryable(true)
+            );
+        }
+        let most = self.shared.max_streams;
+        let slots = lock(&self.shared.stream_slots)
+            .entry(caller.id().into())
             .or_insert_with(|| Arc::new(Semaphore::new(most)))
             .clone();
         slots.try_acquire_owned().map_err(|_| {
-            Error::new(ErrorKind::RateLimited, format!("the application has its limit of {most} streams open"))
-                .with_remedy("close one")
+            let cause = format!("the application has its limit of {most} streams open");
+            Error::new(ErrorKind::RateLimited, cause).with_remedy("close one")
         })
-    }
-
-    /// Begins a run that asks this client, and that outlives the stream.
-    async fn live<F>(
-        &self,
-        mut colossus: Colossus,
-        attendance: Option<pb::Attendance>,
-        begin: impl FnOnce(Colossus) -> F,
-    ) -> Result<Events<pb::LiveEvent>>
-    where
-        F: Future<Output = Result<Run>>,
-    {
-        let (slot, attendance, (events, mut questions)) =
-            (self.stream_slot(&colossus)?, attendance.unwrap_or_default(), mpsc::unbounded_channel());
-        let needed = [(attendance.approvals, Scope::ApprovalsRespond), (attendance.prompts, Scope::PromptsRespond)];
-        needed
-            .into_iter()
-            .filter(|(is_asked, _)| *is_asked)
-            .try_for_each(|(_, scope)| colossus.caller().require(scope))?;
-        let caller = colossus.caller().id().into();
-        colossus.agent.attendant =
-            Some(Arc::new(Attached { desk: self.host.desk.clone(), caller, attendance, events }));
-        let mut run = begin(colossus).await?;
-        run.detached = true;
-        let started = pb::Run {
-            id: run.id().to_string(),
-            session_id: run.session_id().to_string(),
-            status: RunStatus::Running.to_string(),
-            ..Default::default()
-        };
-        let mut is_over = false;
-        let rest = stream::poll_fn(move |context| {
-            let _held = &slot;
-            // The run's own events first, so that a question follows what led to it.
-            while !is_over && let Poll::Ready(event) = run.poll_next_unpin(context) {
-                is_over = matches!(event, None | Some(RunEvent::Finished(_)));
-                if let Some(event) = event.and_then(event_out) {
-                    return Poll::Ready(Some(Kind::Event(event)));
-                }
-            }
-            match questions.poll_recv(context) {
-                _ if is_over => Poll::Ready(None),
-                Poll::Ready(None) => Poll::Pending,
-                question => question,
-            }
-        });
-        Ok(stream::iter([Kind::Started(started)])
-            .chain(rest)
-            .map(|kind| Ok(pb::LiveEvent { kind: Some(kind) }))
-            .boxed())
     }
 }
 
-pub(super) fn mark(workspace: &Path, caller: &Caller) -> Vec<u8> {
-    [caller.id().as_bytes(), b"\n", workspace.as_os_str().as_encoded_bytes()].concat()
-}
-
-fn stopping() -> Error {
-    Error::new(ErrorKind::Interrupted, "the worker is stopping").with_retryable(true)
-}
-
-fn builder(colossus: &Colossus, request: pb::RunRequest) -> Result<RunBuilder> {
-    let mut run = colossus.run(request.prompt);
-    (run.instructions, run.executes) = (request.instructions, parse(request.execute_plan_id)?);
-    (run.new.session, run.new.role, run.new.remit.is_served) = (parse(request.session_id)?, request.role, true);
-    run.new.attachments =
-        request.attachments.iter().map(|each| Attachment::new(&each.name, &each.data)).collect::<Result<_>>()?;
-    run.new.output = request.output_schema.map(|schema| (schema, (|_| Ok(())) as colossus_core::agent::TypeCheck));
-    let unfit = |_| Error::new(ErrorKind::InvalidInput, "the budget is out of range");
-    run.new.budget =
-        request.budget.map(convert).transpose().map_err(unfit)?.map(|asked| colossus.agent.runtime.at_most(asked));
-    Ok(if request.plan { run.plan() } else { run })
-}
-
-fn parse<T: FromStr<Err = Error>>(id: Option<String>) -> Result<Option<T>> {
-    id.map(|id| id.parse()).transpose()
-}
-
-async fn page<T, Id: FromStr<Err = Error> + ToString, M: DeserializeOwned>(
-    list: List<T, Id>,
-    page: pb::Page,
-) -> Result<Vec<M>>
-where
-    T: Serialize,
-{
-    let list = parse(page.before)?
-        .into_iter()
-        .fold(list.limit(page.limit.unwrap_or(100).min(MAX_PAGE) as usize), List::before);
-    convert(list.await?)
-}
-
-#[async_trait]
-impl pb::agent_service_server::AgentService for Service {
-    type StartRunStream = Events<pb::LiveEvent>;
-    type ResumeRunStream = Events<pb::LiveEvent>;
-    type WatchRunStream = Events<pb::WatchedEvent>;
-
-    async fn create_run(&self, request: Request<pb::RunRequest>) -> Reply<pb::Run> {
-        self.handle(request, async |colossus, mut request| {
-            let key = request.idempotency_key.take();
-            convert(builder(&colossus, request)?.queue(key.as_deref()).await?)
-        })
-        .await
-    }
-
-    async fn start_run(&self, request: Request<pb::RunRequest>) -> Reply<Self::StartRunStream> {
-        self.handle(request, async |colossus, request| {
-            if request.idempotency_key.is_some() {
-                return Err(Error::new(ErrorKind::InvalidInput, "StartRun takes no idempotency key")
-                    .with_remedy("use CreateRun and WatchRun"));
-            }
-            self.live(
-                colossus,
-                request.attendance,
-                |colossus| async move { builder(&colossus, request)?.start().await },
-            )
-            .await
-        })
-        .await
-    }
-
-    async fn resume_run(&self, request: Request<pb::ResumeRunRequest>) -> Reply<Self::ResumeRunStream> {
-        self.handle(request, |colossus, request| {
-            self.live(colossus, request.attendance, |colossus| async move {
-                colossus.runs().resume(request.id.parse()?).await
-            })
-        })
-        .await
-    }
-
-    async fn get_run(&self, request: Request<pb::Id>) -> Reply<pb::Run> {
-        self.handle(request, async |colossus, pb::Id { id }| convert(colossus.runs().get(id.parse()?).await?)).await
-    }
-
-    async fn list_runs(&self, request: Request<pb::Page>) -> Reply<pb::Runs> {
-        self.handle(request, async |colossus, which| Ok(pb::Runs { runs: page(colossus.runs().list(), which).await? }))
-            .await
-    }
-
-    async fn watch_run(&self, request: Request<pb::WatchRunRequest>) -> Reply<Self::WatchRunStream> {
-        self.handle(request, async |colossus, request| {
-            let (slot, watch) = (
-                self.stream_slot(&colossus)?,
-                colossus.runs().watch(request.id.parse()?, request.after_cursor.as_deref()).await?,
-            );
-            let events = watch.map_ok(move |(cursor, event)| {
-                let _held = &slot;
-                pb::WatchedEvent { cursor, event: event_out(event) }
-            });
-            Ok(events.map_err(status).boxed())
-        })
-        .await
-    }
-
-    async fn steer_run(&self, request: Request<pb::TextFor>) -> Reply<pb::Empty> {
-        self.handle(request, async |colossus, pb::TextFor { id, text }| {
-            colossus.runs().steer(id.parse()?, text).await.map(|()| pb::Empty {})
-        })
-        .await
-    }
-
-    async fn cancel_run(&self, request: Request<pb::Id>) -> Reply<pb::Run> {
-        self.handle(request, async |colossus, pb::Id { id }| convert(colossus.runs().cancel(id.parse()?).await?)).await
-    }
-
-    async fn create_session(&self, request: Request<pb::Empty>) -> Reply<pb::Session> {
-        self.handle(request, async |colossus, _| convert(colossus.sessions().create().await?)).await
-    }
-
-    async fn get_session(&self, request: Request<pb::Id>) -> Reply<pb::Session> {
-        self.handle(request, async |colossus, pb::Id { id }| convert(colossus.sessions().get(id.parse()?).await?)).await
-    }
-
-    async fn list_sessions(&self, request: Request<pb::Page>) -> Reply<pb::Sessions> {
-        self.handle(request, async |colossus, which| {
-            Ok(pb::Sessions { sessions: page(colossus.sessions().list(), which).await? })
-        })
-        .await
-    }
-
-    async fn latest_session(&self, request: Request<pb::Empty>) -> Reply<pb::Sessions> {
-        self.handle(request, async |colossus, _| {
-            Ok(pb::Sessions { sessions: convert(colossus.sessions().latest().await?.as_slice())? })
-        })
-        .await
-    }
-
-    async fn list_messages(&self, request: Request<pb::Id>) -> Reply<pb::Messages> {
-        self.handle(request, async |colossus, pb::Id { id }| {
-            Ok(pb::Messages { messages: convert(colossus.sessions().messages(id.parse()?).await?)? })
-        })
-        .await
-    }
-
-    async fn fork_session(&self, request: Request<pb::ForkSessionRequest>) -> Reply<pb::Session> {
-        self.handle(request, async |colossus, request| {
-            convert(colossus.agent.fork(request.id.parse()?, parse(request.at_run_id)?, request.visible_only).await?)
-        })
-        .await
-    }
-
-    async fn compact_session(&self, request: Request<pb::Id>) -> Reply<pb::Snapshot> {
-        self.handle(request, async |colossus, pb::Id { id }| convert(colossus.sessions().compact(id.parse()?).await?))
-            .await
-    }
-
-    async fn erase_session(&self, request: Request<pb::Id>) -> Reply<pb::Empty> {
-        self.handle(request, async |colossus, pb::Id { id }| {
-            colossus.sessions().erase(id.parse()?).await.map(|()| pb::Empty {})
-        })
-        .await
-    }
-
-    async fn list_approvals(&self, request: Request<pb::Page>) -> Reply<pb::Approvals> {
-        self.handle(request, async |colossus, which| {
-            Ok(pb::Approvals { approvals: page(colossus.approvals().list(), which).await? })
-        })
-        .await
-    }
-
-    async fn answer_approval(&self, request: Request<pb::AnswerApprovalRequest>) -> Reply<pb::Approval> {
-        self.handle(request, async |colossus, request| {
-            colossus.caller().require(Scope::ApprovalsRespond)?;
-            let answer = request.answer.parse().map_err(|fault: String| Error::new(ErrorKind::InvalidInput, fault))?;
-            match self.host.desk.approve(colossus.caller().id(), &request.id, answer) {
-                Some(asked) => convert(asked),
-                None => convert(colossus.approvals().answer(request.id.parse()?, answer).await?),
-            }
-        })
-        .await
-    }
-
-    async fn answer_prompt(&self, request: Request<pb::TextFor>) -> Reply<pb::Empty> {
-        self.handle(request, async |colossus, pb::TextFor { id, text }| {
-            colossus.caller().require(Scope::PromptsRespond)?;
-            self.host
-                .desk
-                .answer(colossus.caller().id(), &id, text)
-                .map(|()| pb::Empty {})
-                .ok_or_else(|| Error::new(ErrorKind::NotFound, "no run is waiting for that answer"))
-        })
-        .await
+/// Waits for a call's first message, so that a refusal fails the method and not its stream.
+pub(super) async fn once_accepted(
+    mut messages: BoxStream<'static, ToClient>,
+) -> Result<BoxStream<'static, ToClient>> {
+    match messages.next().await {
+        Some(ToClient::Reply(Err(refusal))) => Err(refusal),
+        first => Ok(stream::iter(first).chain(messages).boxed()),
     }
 }
 
-#[async_trait]
-impl pb::worker_service_server::WorkerService for Service {
-    async fn status(&self, request: Request<pb::Empty>) -> Reply<pb::WorkerStatus> {
-        self.handle(request, async |colossus, _| {
-            let (runtime, workspace) = (&colossus.agent.runtime, colossus.setup.workspace.display().to_string());
-            let (approval_mode, endpoint) = (runtime.gateway.approval_mode.to_string(), self.host.endpoint.clone());
-            Ok(pb::WorkerStatus {
-                workspace,
-                pid: std::process::id(),
-                approval_mode,
-                sandbox_backend: colossus.setup.config.0.sandbox.backend().name().into(),
-                active: runtime.active() as u64,
-                endpoint,
-            })
-        })
-        .await
-    }
+/// Reads the rules that a client asks for.
+pub(super) fn parse_rules(json: Option<&str>) -> Result<Option<Arc<Rules>>> {
+    let unreadable =
+        |cause| Error::new(ErrorKind::InvalidInput, "the rules cannot be read").with_source(cause);
+    json.map(|json| serde_json::from_str(json).map_err(unreadable))
+        .transpose()
+}
 
-    async fn shutdown(&self, request: Request<pb::Empty>) -> Reply<pb::WorkerStatus> {
-        self.status(request).await.inspect(|_| self.host.closing.suspend())
+/// Fails if the client offers answers that it may not give.
+fn check_scopes(caller: &Caller, offer: &ClientOffer) -> Result<()> {
+    if offer.approvals {
+        caller.require(Scope::ApprovalsRespond)?;
     }
+    if offer.questions {
+        caller.require(Scope::PromptsRespond)?;
+    }
+    Ok(())
+}
+
+/// Fails if the client has the worker's state, but another workspace or caller.
+fn check_workspace(root: &Local, metadata: &MetadataMap) -> Result<()> {
+    let workspace = &root.setup.workspace;
+    let caller = &root.agent.caller;
+    let named = metadata
+        .get_bin(WORKSPACE_KEY)
+        .and_then(|value| value.to_bytes().ok());
+    if named.is_some_and(|named| named == workspace_mark(workspace, caller)) {
+        return Ok(());
+    }
+    let cause = format!(
+        "the worker of this state serves {}, as {}",
+        workspace.display(),
+        caller.id()
+    );
+    Err(Error::new(ErrorKind::Config, cause)
+        .with_remedy("select that workspace, or stop the worker"))
+}
+
+fn unknown_bearer() -> Error {
+    Error::new(
+        ErrorKind::Authentication,
+        "the worker does not accept that bearer",
+    )
+    .with_remedy("have the application enrolled with this worker")
 }

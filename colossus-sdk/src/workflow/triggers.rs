@@ -1,41 +1,56 @@
-use std::collections::HashMap;
+//! The handles for the triggers that start workflows.
 
-use colossus_core::workflow::Rule;
+use colossus_core::contracts::{Result, TriggerId, WorkflowRunInfo};
+use colossus_core::workflow::{Schedule, Subscription, TriggerInfo};
 use serde_json::Value;
 
-use super::{Schedule, Subscription, TriggerId, TriggerInfo, WorkflowRunInfo, engine};
-use crate::{Records, Result};
+use crate::api::work_records::Records;
+use crate::ops::workflow::replies::to_runs;
+use crate::ops::workflow::triggers::{self, Trigger};
 
-impl<R: Rule> Records<TriggerInfo<R>> {
-    /// Has `rule` start a registered workflow, as this caller.
+#[expect(private_bounds, reason = "only the SDK has kinds of trigger")]
+impl<R: Trigger> Records<TriggerInfo<R>> {
+    /// Creates a trigger, whose `rule` starts a registered workflow as this caller. It fails if
+    /// that name and version are not registered.
     ///
-    /// `inputs` may hold expressions of `event`: a schedule's `{time}`, a webhook's body, or a subscription's record of
-    /// evidence. Without it, a schedule's runs get `{}`, and the others get the event.
-    pub async fn create(&self, name: &str, version: &str, rule: R, inputs: Option<Value>) -> Result<TriggerInfo<R>> {
-        engine(&self.colossus).create_trigger(name, version, rule, inputs).await
+    /// `inputs` may hold expressions of `event`, which is a schedule's `{time}`, a webhook's body,
+    /// or a subscription's record of evidence. Without `inputs`, a schedule's runs get `{}`, and
+    /// the others get the event.
+    pub async fn create(
+        &self,
+        name: &str,
+        version: &str,
+        rule: R,
+        inputs: Option<Value>,
+    ) -> Result<TriggerInfo<R>> {
+        R::create(&self.target, name.into(), version.into(), rule, inputs).await
     }
 
-    /// Has one fire again, for what happens from now on.
+    /// Lets a trigger fire again. It does not fire for what happened while it was disabled.
     pub async fn enable(&self, id: TriggerId) -> Result<TriggerInfo<R>> {
-        engine(&self.colossus).switch_trigger(id, true).await
+        R::enable(&self.target, id).await
     }
 
-    /// Keeps one from firing.
+    /// Keeps a trigger from firing until it is enabled again.
     pub async fn disable(&self, id: TriggerId) -> Result<TriggerInfo<R>> {
-        engine(&self.colossus).switch_trigger(id, false).await
+        R::disable(&self.target, id).await
     }
 }
 
 impl Records<TriggerInfo<Schedule>> {
-    /// Queues a run for each that is due, also of narrower callers, unless another process is first.
+    /// Queues a run for each schedule that is due, also those of narrower callers, and returns
+    /// those runs. It skips a schedule that another process has just fired.
     pub async fn tick(&self) -> Result<Vec<WorkflowRunInfo>> {
-        engine(&self.colossus).tick_schedules().await
+        triggers::tick_schedules(&self.target).await.map(to_runs)
     }
 }
 
 impl Records<TriggerInfo<Subscription>> {
-    /// Queues a run for each new event that one matches, also of narrower callers, unless another process is first.
+    /// Queues a run for each new event that a subscription matches, also for narrower callers, and
+    /// returns those runs. It skips an event that another process has just taken.
     pub async fn tick(&self) -> Result<Vec<WorkflowRunInfo>> {
-        engine(&self.colossus).tick_subscriptions(&mut HashMap::new()).await
+        triggers::tick_subscriptions(&self.target)
+            .await
+            .map(to_runs)
     }
 }

@@ -1,39 +1,45 @@
+//! The messages of a session, in the form in which a model is sent them.
+//!
+//! An observation is a tool's result as the model sees it, cut to the budgets. A batch is the
+//! results of one reply's calls.
+
 use std::collections::HashSet;
 
 use super::meter::{Meter, weight};
-use super::observation::{observe, stub};
-use crate::contracts::{Compaction, Event, Message, ToolResult};
+use super::observation::{OBSERVATION_BYTES, TURN_BYTES, budget_bytes, keep_media, observe, stub};
+use super::summary::summary_message;
+use crate::contracts::{Attachment, Compaction, Event, Message, ToolResult};
+use crate::gateway::Redactor;
 use crate::ports::EncodedHistory;
-
-/// The most that a model sees of one result.
-const OBSERVATION_BYTES: usize = 64 * 1024;
-/// The most that it sees of all results since the last prompt.
-const TURN_BYTES: usize = 256 * 1024;
 
 /// The messages of a session as they are sent. Replaying a stream gives the same bytes again.
 #[derive(Default)]
 pub(crate) struct Window {
-    /// With a summary, the first is that.
+    /// If there is a summary, it is the first.
     pub messages: Vec<Message>,
     /// One for each message.
     pub(super) marks: Vec<Mark>,
+    /// The weight of all the messages.
     pub weight: u64,
     pub meter: Meter,
     pub encoded: EncodedHistory,
+    /// The snapshot in force.
     pub snapshot: Option<Compaction>,
     /// The latest run's prompt, once only the summary holds it.
     pub(super) pinned: Option<Message>,
     /// The version of the latest run's prompt.
     pub task: Option<u64>,
-    /// Some providers refuse a history in which an id appears twice.
+    /// The ids of all calls. Some providers refuse a history in which one appears twice.
     pub call_ids: HashSet<String>,
     /// The observations from this index on count against the budget.
     counted_from: usize,
     counted_bytes: usize,
-    /// The newest batch, with each result that differs from its observation, in case it must be cut further.
+    /// The newest batch. It holds each result that differs from its observation, in case that must
+    /// be cut further.
     pub(super) batch: Vec<Option<ToolResult>>,
 }
 
+/// Where a message comes from, and how large it is.
 #[derive(Clone, Copy)]
 pub(super) struct Mark {
     /// The version at which the message begins.
@@ -42,118 +48,186 @@ pub(super) struct Mark {
 }
 
 impl Window {
+    /// Adds the message that begins at `version`, unless the snapshot stands for it.
     pub fn push(&mut self, version: u64, mut message: Message) {
-        if self.snapshot.as_ref().is_some_and(|snapshot| version < snapshot.keep_from) {
+        let keep_from = self
+            .snapshot
+            .as_ref()
+            .map_or(0, |snapshot| snapshot.keep_from);
+        if version < keep_from {
             return;
         }
-        // Replies follow each other only where the calls between them were left out, and not every provider takes that.
-        if let (Message::Assistant { content, .. }, Some(Message::Assistant { content: earlier, .. })) =
-            (&mut message, self.messages.last())
-        {
-            *content = format!("{earlier}\n\n{content}");
-            self.messages.pop();
-            self.weight -= self.marks.pop().map_or(0, |mark| mark.weight);
-            self.encoded.forget_from(self.messages.len());
-        }
         match &mut message {
-            Message::Tool(result) => {
-                let asked = self.messages.len().checked_sub(self.batch.len() + 1).map(|at| &self.messages[at]);
-                if let Some(Message::Assistant { tool_calls, .. }) = asked
-                    && let Some(call) = tool_calls.get(self.batch.len())
-                {
-                    result.call_id.clone_from(&call.id);
-                }
-                self.batch.push(observe(result, OBSERVATION_BYTES).map(|observation| {
-                    let content = std::mem::replace(&mut result.content, observation);
-                    ToolResult { content, ..result.clone() }
-                }));
-                self.counted_bytes += result.content.len();
-            }
-            Message::User { .. } => {
-                // A format may send prompts that follow each other as one.
-                if let Some(Message::User { .. }) = self.messages.last() {
-                    self.encoded.forget_from(self.messages.len() - 1);
-                }
-                (self.counted_from, self.counted_bytes, self.batch) = (self.messages.len(), 0, Vec::new())
-            }
-            Message::Assistant { tool_calls, .. } => {
+            Message::User { .. } => self.begin_prompt(),
+            Message::Assistant {
+                content,
+                tool_calls,
+                ..
+            } => {
+                self.join_to_last_reply(content);
                 self.batch.clear();
-                // A restored history can bring back an id that was used again after it had been compacted away.
-                for call in tool_calls.iter_mut().filter(|call| !self.call_ids.insert(call.id.clone())) {
-                    call.id = format!("{}_{version}", call.id);
+                // A restored history can bring back an id that was used again after it had been
+                // compacted away.
+                for call in tool_calls {
+                    if !self.call_ids.insert(call.id.clone()) {
+                        call.id = format!("{}_{version}", call.id);
+                    }
                 }
             }
+            Message::Tool(result) => self.add_to_batch(result),
         }
-        self.marks.push(Mark { version, weight: weight(&message) });
-        self.weight += self.marks[self.messages.len()].weight;
+        let weight = weight(&message);
+        self.marks.push(Mark { version, weight });
+        self.weight += weight;
         self.messages.push(message);
     }
 
-    /// Replaces the messages that the snapshot stands for. `task` is its prompt, where the window does not hold that.
-    pub fn compact(&mut self, snapshot: Compaction, task: Option<Message>) {
-        let cut = self.marks.partition_point(|mark| mark.version < snapshot.keep_from);
-        let held = snapshot.task.and_then(|version| self.task_message().filter(|_| self.task == Some(version)));
-        self.pinned = task.or(held.cloned());
-        self.task = snapshot.task.or(self.task);
-        let summary =
-            (snapshot.replaced_messages > 0).then(|| super::summary::message(&snapshot, self.pinned.as_ref()));
-        self.counted_from = self.counted_from.saturating_sub(cut) + usize::from(summary.is_some());
-        self.marks.splice(..cut, summary.iter().map(|summary| Mark { version: 0, weight: weight(summary) }));
-        self.batch.truncate(self.messages.len() - cut);
-        self.messages.splice(..cut, summary);
-        let calls = self.messages.iter().flat_map(|message| match message {
-            Message::Assistant { tool_calls, .. } => &tool_calls[..],
-            _ => &[],
+    /// Starts the budget for observations afresh.
+    fn begin_prompt(&mut self) {
+        // A format may send a prompt as one message with the prompt, or with the media of the
+        // results, that come just before it.
+        if let Some(Message::User { .. } | Message::Tool(_)) = self.messages.last() {
+            self.encoded.forget_from(self.messages.len() - 1);
+        }
+        self.counted_from = self.messages.len();
+        self.counted_bytes = 0;
+        self.batch.clear();
+    }
+
+    /// Moves the last message into a new reply's text, if it is a reply too. Replies follow each
+    /// other only where the calls between them were left out, and not every provider takes that.
+    fn join_to_last_reply(&mut self, text: &mut String) {
+        let is_reply = |message: &mut Message| matches!(message, Message::Assistant { .. });
+        if let Some(earlier) = self.messages.pop_if(is_reply) {
+            *text = format!("{}\n\n{text}", earlier.content());
+            self.weight -= self.marks.pop().map_or(0, |mark| mark.weight);
+            self.encoded.forget_from(self.messages.len());
+        }
+    }
+
+    /// Turns a result into its observation, and counts that against the budget.
+    fn add_to_batch(&mut self, result: &mut ToolResult) {
+        // The call may have been given another id.
+        let reply_index = self.messages.len().checked_sub(self.batch.len() + 1);
+        if let Some(Message::Assistant { tool_calls, .. }) =
+            reply_index.map(|at| &self.messages[at])
+            && let Some(call) = tool_calls.get(self.batch.len())
+        {
+            result.call_id.clone_from(&call.id);
+        }
+        // Attached texts become content, so that they are cut like any other.
+        for text in result.attachments.extract_if(.., |file| file.is_text()) {
+            result.content += &text.tagged(text.data());
+        }
+
+        let whole = observe(result, OBSERVATION_BYTES).map(|observation| {
+            let content = std::mem::replace(&mut result.content, observation);
+            ToolResult {
+                content,
+                ..result.clone()
+            }
         });
-        self.call_ids = calls.map(|call| call.id.clone()).collect();
-        (self.snapshot, self.encoded) = (Some(snapshot), EncodedHistory::default());
+        self.batch.push(whole);
+        self.counted_bytes += budget_bytes(result);
+    }
+
+    /// Replaces the messages that a snapshot stands for with its summary. `task` is the prompt that
+    /// it keeps whole, if the window does not hold that.
+    pub fn compact(&mut self, snapshot: Compaction, task: Option<Message>) {
+        let dropped = self
+            .marks
+            .partition_point(|mark| mark.version < snapshot.keep_from);
+        self.pinned = match task {
+            None if snapshot.task == self.task => self.task_message().cloned(),
+            given => given,
+        };
+        self.task = snapshot.task.or(self.task);
+
+        let has_summary = snapshot.replaced_messages > 0;
+        let summary = has_summary.then(|| summary_message(&snapshot, self.pinned.as_ref()));
+        let summary_mark = summary.as_ref().map(|summary| Mark {
+            version: 0,
+            weight: weight(summary),
+        });
+        self.counted_from = self.counted_from.saturating_sub(dropped) + usize::from(has_summary);
+        self.batch.truncate(self.messages.len() - dropped);
+        self.marks.splice(..dropped, summary_mark);
+        self.messages.splice(..dropped, summary);
+
+        self.call_ids.clear();
+        for message in &self.messages {
+            if let Message::Assistant { tool_calls, .. } = message {
+                self.call_ids
+                    .extend(tool_calls.iter().map(|call| call.id.clone()));
+            }
+        }
+        self.snapshot = Some(snapshot);
+        self.encoded = EncodedHistory::default();
         self.recount();
     }
 
+    /// Returns the latest run's prompt.
     pub(super) fn task_message(&self) -> Option<&Message> {
         let task = self.task?;
-        let pinned =
-            self.pinned.as_ref().filter(|_| self.snapshot.as_ref().is_some_and(|made| made.task == Some(task)));
-        pinned.or_else(|| self.marks.iter().position(|mark| mark.version == task).map(|at| &self.messages[at]))
+        let pinned_version = self.snapshot.as_ref().and_then(|snapshot| snapshot.task);
+        if pinned_version == Some(task) && self.pinned.is_some() {
+            return self.pinned.as_ref();
+        }
+        let index = self.marks.iter().position(|mark| mark.version == task)?;
+        Some(&self.messages[index])
     }
 
-    /// The index of the first message that is no summary.
+    /// Returns the index of the first message that is no summary.
     pub(super) fn first(&self) -> usize {
-        usize::from(self.snapshot.as_ref().is_some_and(|snapshot| snapshot.replaced_messages > 0))
+        match &self.snapshot {
+            Some(snapshot) if snapshot.replaced_messages > 0 => 1,
+            _ => 0,
+        }
     }
 
-    /// The shrink that brings the observations back within budget, if they are over it.
+    /// Returns the event that brings the observations back within budget, if they are over it.
     ///
-    /// It frees half the budget at once, because every change to an old message costs the provider's prompt cache.
+    /// It frees half the budget at once, because every change to an old message costs the
+    /// provider's prompt cache.
     pub fn needed_shrink(&self) -> Option<Event> {
         if self.counted_bytes <= TURN_BYTES {
             return None;
         }
-        let (mut bytes, mut before) = (self.counted_bytes, 0);
+        let mut bytes = self.counted_bytes;
+        let mut before = 0;
         for index in self.counted_from..self.messages.len() - self.batch.len() {
-            if bytes > TURN_BYTES / 2 {
-                bytes -= self.observed_bytes(index);
-                before = self.marks[index].version + 1;
+            if bytes <= TURN_BYTES / 2 {
+                break;
             }
+            bytes -= self.observed_bytes(index);
+            before = self.marks[index].version + 1;
         }
-        Some(Event::ObservationsShrunk { before, share: (bytes > TURN_BYTES).then(|| TURN_BYTES / self.batch.len()) })
+        let share = (bytes > TURN_BYTES).then(|| TURN_BYTES / self.batch.len());
+        Some(Event::ObservationsShrunk { before, share })
     }
 
+    /// Makes stubs of the counted observations before a version, and cuts each of the newest batch
+    /// to `share` bytes.
     pub fn shrink(&mut self, before: u64, share: Option<usize>) {
-        while self.marks.get(self.counted_from).is_some_and(|mark| mark.version < before) {
-            self.rewrite(self.counted_from, |observed| Some(stub(observed)));
+        let is_old = |mark: &Mark| mark.version < before;
+        while self.marks.get(self.counted_from).is_some_and(is_old) {
+            self.shorten(self.counted_from, 0, |observed| Some(stub(observed)));
             self.counted_from += 1;
         }
         if let Some(share) = share {
             let mut batch = std::mem::take(&mut self.batch);
-            for (index, whole) in (self.messages.len() - batch.len()..).zip(&mut batch) {
-                self.rewrite(index, |observed| observe(whole.get_or_insert_with(|| observed.clone()), share));
+            let first_index = self.messages.len() - batch.len();
+            for (index, whole) in (first_index..).zip(&mut batch) {
+                self.shorten(index, share, |observed| {
+                    observe(whole.get_or_insert_with(|| observed.clone()), share)
+                });
             }
             self.batch = batch;
         }
         self.recount();
     }
 
+    /// Removes what providers attached to the replies.
     pub fn drop_reasoning(&mut self) {
         self.edit_all(|message| {
             if let Message::Assistant { opaque, .. } = message {
@@ -162,17 +236,48 @@ impl Window {
         });
     }
 
+    /// Replaces every image and PDF with a note.
     pub fn drop_images(&mut self) {
         self.edit_all(|message| {
-            if let Message::User { content, attachments } = message {
-                let images = attachments.extract_if(.., |each| each.is_image());
-                content.extend(images.map(|image| format!("\n[The image {:?} was left out.]", image.name())));
+            if let Some((content, attachments)) = text_and_attachments(message) {
+                keep_media(content, attachments, 0);
+            }
+        });
+    }
+
+    /// Removes secrets that were not known as such when the messages were stored.
+    pub fn redact(&mut self, redactor: &Redactor) {
+        let redact = |text: &mut String| *text = redactor.redact_owned(std::mem::take(text));
+        for whole in self.batch.iter_mut().flatten() {
+            redact(&mut whole.content);
+        }
+        if let Some(snapshot) = &mut self.snapshot {
+            redact(&mut snapshot.summary);
+        }
+        self.edit_all(|message| {
+            if let Message::Assistant {
+                content,
+                tool_calls,
+                ..
+            } = message
+            {
+                redact(content);
+                for call in tool_calls {
+                    redact(&mut call.arguments);
+                }
+            } else if let Some((content, attachments)) = text_and_attachments(message) {
+                redact(content);
+                for file in attachments {
+                    *file = file.clone().rewritten(|text| redactor.redact_owned(text));
+                }
             }
         });
     }
 
     fn edit_all(&mut self, edit: impl Fn(&mut Message)) {
-        self.pinned.iter_mut().for_each(&edit);
+        if let Some(pinned) = &mut self.pinned {
+            edit(pinned);
+        }
         for (message, mark) in self.messages.iter_mut().zip(&mut self.marks) {
             edit(message);
             mark.weight = weight(message);
@@ -181,22 +286,58 @@ impl Window {
         self.recount();
     }
 
-    fn rewrite(&mut self, index: usize, shorter: impl FnOnce(&ToolResult) -> Option<String>) {
-        if let Message::Tool(observed) = &mut self.messages[index]
-            && let Some(content) = shorter(observed).filter(|content| content.len() < observed.content.len())
+    /// Gives the observation at `index` the text that `cut` returns, if that is shorter, and leaves
+    /// it only the images and PDFs that fit in `media_bytes` of the budget.
+    fn shorten(
+        &mut self,
+        index: usize,
+        media_bytes: usize,
+        cut: impl FnOnce(&ToolResult) -> Option<String>,
+    ) {
+        let Message::Tool(observed) = &mut self.messages[index] else {
+            return;
+        };
+        let bytes_before = budget_bytes(observed);
+        if let Some(content) = cut(observed)
+            && content.len() < observed.content.len()
         {
             observed.content = content;
+        }
+        keep_media(
+            &mut observed.content,
+            &mut observed.attachments,
+            media_bytes,
+        );
+        if budget_bytes(observed) != bytes_before {
             self.marks[index].weight = weight(&self.messages[index]);
             self.encoded.forget_from(index);
         }
     }
 
+    /// Returns how much the message at `index` counts against the budget for observations.
     fn observed_bytes(&self, index: usize) -> usize {
-        if let Message::Tool(result) = &self.messages[index] { result.content.len() } else { 0 }
+        match &self.messages[index] {
+            Message::Tool(result) => budget_bytes(result),
+            _ => 0,
+        }
     }
 
     fn recount(&mut self) {
-        self.counted_bytes = (self.counted_from..self.messages.len()).map(|index| self.observed_bytes(index)).sum();
+        let counted = self.counted_from..self.messages.len();
+        self.counted_bytes = counted.map(|index| self.observed_bytes(index)).sum();
         self.weight = self.marks.iter().map(|mark| mark.weight).sum();
+    }
+}
+
+/// Returns the parts of a prompt or a result for editing, or `None` for a reply.
+fn text_and_attachments(message: &mut Message) -> Option<(&mut String, &mut Vec<Attachment>)> {
+    match message {
+        Message::User {
+            content,
+            attachments,
+            ..
+        } => Some((content, attachments)),
+        Message::Tool(result) => Some((&mut result.content, &mut result.attachments)),
+        Message::Assistant { .. } => None,
     }
 }

@@ -1,14 +1,49 @@
+//! The events that the journal stores.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Approval, ApprovalId, Attachment, Budget, Compaction, EffectId, Error, FileChange, Grant, JobId, MemoryId,
-    Opaque, Remit, SessionId, StepState, ToolCall, ToolResult, Usage,
+    Answer, AnswerInfo, Approval, ApprovalId, Attachment, Budget, Citation, Compaction, EffectId,
+    Error, FileChange, Grant, JobId, MemoryId, Opaque, Provenance, RunId, RunOrigin, SessionId,
+    StepState, Timestamp, ToolCall, ToolResult, Usage,
 };
-use crate::domain::{ActionClass, Verdict, named};
+use crate::domain::{ActionClass, Verdict, name_methods};
 
 /// The keys of the evidence's context that say what a model call used.
 pub const TOKENS_KEY: &str = "tokens";
 pub const COST_KEY: &str = "cost_nano_usd";
+/// The key of the evidence's context that names the model which was used.
+pub const MODEL_KEY: &str = "model";
+
+/// When a hook runs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum HookPoint {
+    /// Before a prompt or a steering message is stored.
+    BeforePrompt,
+    /// Before a tool call is decided on.
+    BeforeTool,
+    /// After a tool has completed or failed.
+    AfterTool,
+    /// Before what a model has said is shown or stored.
+    OnAnswer,
+}
+
+impl HookPoint {
+    /// Returns the action that is recorded when such a hook runs.
+    pub fn action(self) -> &'static str {
+        match self {
+            Self::BeforePrompt => "hook.before_prompt",
+            Self::BeforeTool => "hook.before_tool",
+            Self::AfterTool => "hook.after_tool",
+            Self::OnAnswer => "hook.on_answer",
+        }
+    }
+}
 
 /// The payload of a journal record. This is the stored format: add to it, and rename nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,6 +60,9 @@ pub enum Event {
     SessionErased,
     RunStarted(Box<RunStart>),
     RunResumed,
+    /// Whoever resumed a worker's run asked for these rules. They replace those that it started
+    /// with.
+    RulesAsked(Arc<super::Rules>),
     /// The run waits for any process to take it up.
     RunQueued,
     /// A fallback model has taken over.
@@ -41,11 +79,18 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         attachments: Vec<Attachment>,
     },
-    /// A message to the model within a run. One that comes before a reply's last result is sent after it.
+    /// A steering message has arrived. A `Steered` with the same text follows when the model is to
+    /// get it.
+    SteeringReceived {
+        text: String,
+    },
+    /// A message to the model within a run. One that comes before a reply's last result is sent
+    /// after that result.
     Steered {
         text: String,
     },
-    /// Tells the model what a person did between turns. It waits for results likewise.
+    /// A note of the runtime's, such as what a person did between turns. Like `Steered`, it is
+    /// sent after any pending results.
     Noted {
         text: String,
     },
@@ -53,7 +98,7 @@ pub enum Event {
     Background {
         text: String,
     },
-    /// Tells it memories that bear on the next prompt.
+    /// Tells the model the memories that bear on the next prompt.
     Recalled {
         memories: Vec<MemoryId>,
         text: String,
@@ -63,20 +108,25 @@ pub enum Event {
         jobs: Vec<JobId>,
         text: Option<String>,
     },
-    /// One step in the life of a record of work. Its fields are those that differ from the record's first event.
+    /// One step in the life of a record of work. Its fields are those that differ from the
+    /// record's first event.
     Revised {
         event_type: String,
         fields: serde_json::Map<String, serde_json::Value>,
         #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
         terms: serde_json::Value,
     },
-    /// A workflow's step has come to this state. `value` is its output or, at its start, what it must keep to.
+    /// A workflow's step has come to this state. `value` is its output or, at its start, what it
+    /// must keep to.
     Step {
         path: String,
         state: StepState,
         #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
         value: serde_json::Value,
+        #[serde(default, skip_serializing_if = "super::ValueNotes::is_empty")]
+        notes: super::ValueNotes,
         #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[serde(serialize_with = "super::stored_error")]
         error: Option<Error>,
     },
     /// The same commit holds an open effect's changes to these records, each named by its stream.
@@ -87,15 +137,26 @@ pub enum Event {
     /// The next piece of a slow reply. The `Reply` that follows holds only the rest.
     ReplyText {
         text: String,
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        reasoning: String,
     },
     Reply {
         text: String,
+        /// The readable summary of the model's reasoning, if the run asked for that.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        reasoning: String,
+        /// The model that `usage` is charged to. Format 1 has none.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        model: String,
         calls: Vec<ToolCall>,
         opaque: Option<Opaque>,
         usage: Usage,
-        /// The weight of the request, which with the usage corrects later estimates.
+        #[serde(default, skip_serializing_if = "Provenance::is_empty")]
+        provenance: Provenance,
+        /// The weight of the request, which with the usage corrects later estimates. It is 0 if
+        /// the usage is not that of this one request.
         sent: u64,
-        /// It did not reach its end.
+        /// True if the reply did not reach its end.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         cut: bool,
     },
@@ -110,17 +171,26 @@ pub enum Event {
     Compacted(Box<Compaction>),
     /// What providers attached to the replies so far is not sent again.
     ReasoningDropped,
+    /// The images so far are not sent again, because the provider refused one.
     ImagesDropped,
-    ToolResult(ToolResult),
+    ToolResult(#[serde(serialize_with = "ToolResult::serialize_whole")] ToolResult),
+    /// Hooks refused or rewrote a model's call. A resumed run and a replay do not ask them again.
+    HookIntervened {
+        call_id: String,
+        intervention: Intervention,
+    },
     /// From now on the session's model is offered these too.
     ToolsFound(Vec<super::FoundTool>),
     /// What a model told the runtime itself. It is no part of the conversation.
     Consulted {
         role: String,
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        model: String,
         output: String,
         usage: Usage,
     },
-    /// The counted observations before this version become stubs, and the newest batch is cut to `share` bytes each.
+    /// The tool results before this version that count against the budget become stubs, and those
+    /// of the latest reply are cut to `share` bytes each.
     ObservationsShrunk {
         before: u64,
         share: Option<usize>,
@@ -132,11 +202,20 @@ pub enum Event {
         reason: String,
         approval: Option<ApprovalId>,
     },
+    /// An effect is about to happen.
     EffectStarted(Intent),
     /// All that an open effect is about to do. It replaces any earlier list.
     FilesChanging {
         id: EffectId,
         files: Vec<FileChange>,
+    },
+    /// The workspace was saved, and the commands that follow can be undone by it.
+    CommandsBegan {
+        checkpoint: String,
+    },
+    /// The workspace was saved again, as those commands left it.
+    CommandsEnded {
+        checkpoint: String,
     },
     /// What a person found out about an unknown outcome.
     EffectSettled {
@@ -148,22 +227,106 @@ pub enum Event {
         id: EffectId,
         action: String,
         ending: Ending,
+        #[serde(serialize_with = "super::stored_error")]
         error: Option<Error>,
     },
+    /// The run is parked until someone answers this approval.
     ApprovalDeferred(Box<Approval>),
-    /// `by` is the caller who answered, or the approval mode that did.
-    ApprovalAnswered {
+    /// The approval now belongs to the branch in which its run goes on.
+    ApprovalMoved {
         id: ApprovalId,
-        action: String,
-        request_hash: String,
-        answer: Answer,
-        by: String,
+    },
+    ApprovalAnswered(Box<RecordedAnswer>),
+    /// The session is told what came of a run that went on in a branch.
+    BranchReported {
+        /// The id that the run has in its branch.
+        branch: RunId,
+        note: String,
+        /// The run's answer, which may be empty.
+        answer: String,
+        /// If the run can still be resumed, the version of its branch that the note reaches.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        goes_on_after: Option<u64>,
+    },
+    /// Another named agent has the session from here on.
+    HandedOff {
+        agent: String,
     },
     /// Its evidence holds the signature of the record before it.
     Checkpoint,
     /// A person accepted a journal that did not agree with its anchor, which named this record.
     Reanchored {
         sequence: Option<u64>,
+    },
+}
+
+/// An answer to an approval.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RecordedAnswer {
+    pub id: ApprovalId,
+    pub action: String,
+    pub request_hash: String,
+    pub answer: Answer,
+    /// The caller who answered, or the approval mode that did.
+    pub by: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// With this, the answer covers the changed call, and not the request with that hash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed: Option<ChangedCall>,
+    /// When a yes that has not been used lapses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+}
+
+impl RecordedAnswer {
+    /// Describes the answer, which was recorded at this time.
+    pub fn info(&self, answered_at: Timestamp) -> AnswerInfo {
+        let arguments = self.changed.as_ref().map(|changed| &changed.arguments);
+        AnswerInfo {
+            approval_id: self.id,
+            answer: self.answer,
+            by: self.by.clone(),
+            answered_at,
+            reason: self.reason.clone(),
+            arguments: arguments.and_then(|json| serde_json::from_str(json).ok()),
+        }
+    }
+}
+
+impl From<RecordedAnswer> for Event {
+    fn from(answered: RecordedAnswer) -> Self {
+        Self::ApprovalAnswered(Box::new(answered))
+    }
+}
+
+/// The arguments that an approver gave one of a model's calls.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChangedCall {
+    pub call_id: String,
+    /// JSON.
+    pub arguments: String,
+}
+
+/// Where a parked run goes on, because its session has moved on without it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Branch {
+    /// The id that the run has there.
+    pub run: RunId,
+    /// The version there of the last record that only repeats what the session has.
+    pub copied_until: u64,
+}
+
+/// What the hooks before a tool did to a call that they did not simply allow.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Intervention {
+    Refused {
+        reason: String,
+    },
+    /// The tool gets these arguments, as JSON, in place of the model's.
+    Rewritten {
+        arguments: String,
     },
 }
 
@@ -178,6 +341,7 @@ pub struct Fork {
     pub visible_only: bool,
 }
 
+/// How a run began: all that another process needs to know to resume it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunStart {
     pub role: String,
@@ -185,7 +349,8 @@ pub struct RunStart {
     pub model: String,
     /// The tools that were offered. A process that lacks one cannot take the run over.
     pub tools: Vec<String>,
-    /// One for each tool's description and schema, so that a replay can tell which has changed.
+    /// One digest for each tool's description and schema, by which a resume and a replay tell which
+    /// tool has changed.
     pub tool_digests: Vec<u32>,
     pub input_budget: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -193,17 +358,21 @@ pub struct RunStart {
     /// The JSON Schema that the answer must fit, as text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<String>,
-    #[serde(default, skip_serializing_if = "Remit::is_free")]
-    pub remit: Remit,
-    /// Its caller, if another process may take it up.
+    #[serde(rename = "remit", default, skip_serializing_if = "RunOrigin::is_free")]
+    pub origin: RunOrigin,
+    /// Its caller, if that has limits or another process may take the run up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grant: Option<Grant>,
 }
 
+/// How a run stopped.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunEnd {
+    #[serde(serialize_with = "super::stored_error")]
     pub error: Option<Error>,
     pub usage: Usage,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub citations: Vec<Citation>,
     /// The stream version at which the last reply begins, so that the output is not stored twice.
     pub output_from: Option<u64>,
     /// The profile and the model, if a fallback took over.
@@ -211,11 +380,22 @@ pub struct RunEnd {
     pub rerouted: Option<(String, String)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unknown_effects: Vec<EffectId>,
+    /// The named agent that had the session at the end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// Where the run goes on, if it was parked and its session has moved on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<Branch>,
 }
 
 impl RunEnd {
+    /// Whether the run has only stopped to wait for an approval or for its client.
     pub fn is_parked(&self) -> bool {
-        self.error.as_ref().is_some_and(|error| error.kind() == super::ErrorKind::Waiting)
+        self.branch.is_none()
+            && self
+                .error
+                .as_ref()
+                .is_some_and(|error| error.kind() == super::ErrorKind::Waiting)
     }
 }
 
@@ -227,7 +407,7 @@ pub struct Instructions {
 }
 
 /// Where a part of the instructions came from, without its text or path.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct InstructionSource {
     pub source: String,
     pub sha256: String,
@@ -240,15 +420,21 @@ pub struct Intent {
     pub attempt: Attempt,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<ApprovalId>,
-    /// Its run goes on even if its tool cannot tell its outcome.
+    /// True if its run goes on even if its tool cannot tell its outcome.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expendable: bool,
-    /// It happens only by a `RecordsChanged`, so its outcome is never unknown.
+    /// True if it happens only by a `RecordsChanged`, so its outcome is never unknown.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub atomic: bool,
     /// The idempotency key, unless it is safe to repeat.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// The hash of what the call does, if its tool can tell that apart from how it was worded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
+    /// For the model call of a turn, the turn's number in its run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u32>,
 }
 
 /// An effect that was asked for.
@@ -269,16 +455,28 @@ pub struct Attempt {
     pub nested: bool,
 }
 
-named! {
-    /// How an effect ended.
-    pub enum Ending {
-        Completed = "completed",
-        Failed = "failed",
-        /// It never began, or was repeatable and was cut short.
-        Interrupted = "interrupted",
-        OutcomeUnknown = "outcome_unknown",
+impl Attempt {
+    /// Whether the effect is the run of a hook.
+    pub fn is_hook(&self) -> bool {
+        self.tool.is_none() && self.action.starts_with("hook.")
     }
 }
+
+/// How an effect ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Ending {
+    Completed,
+    Failed,
+    /// It never began, or was repeatable and was cut short.
+    Interrupted,
+    OutcomeUnknown,
+}
+
+name_methods!(Ending);
 
 impl Event {
     /// The `event_type` of the evidence.
@@ -287,23 +485,29 @@ impl Event {
             Self::SessionCreated { .. } => "session.created",
             Self::SessionErased => "session.erased",
             Self::Noted { .. } => "message.note",
+            Self::SteeringReceived { .. } => "message.queued",
             Self::Background { .. } => "context.background",
             Self::Recalled { .. } => "context.recalled",
             Self::Reported { .. } => "message.children",
             Self::Revised { event_type, .. } => event_type,
             Self::RecordsChanged { .. } => "effect.records",
+            Self::HookIntervened { .. } => "effect.hook",
             Self::Step { state, .. } => return format!("step.{state}"),
             Self::FilesChanging { .. } => "effect.files",
+            Self::CommandsBegan { .. } | Self::CommandsEnded { .. } => "workspace.saved",
             Self::EffectSettled { .. } => "effect.settled",
             Self::Checkpoint => "audit.checkpoint",
             Self::Reanchored { .. } => "audit.reanchored",
             Self::RunStarted(_) => "run.started",
             Self::RunResumed => "run.resumed",
             Self::RunQueued => "run.queued",
-            Self::RunStopped(end) => return format!("run.{}", super::RunStatus::after(end.error.as_ref())),
+            Self::RunStopped(end) => {
+                return format!("run.{}", super::RunStatus::after(end.error.as_ref()));
+            }
             Self::Instructions(_) => "context.instructions",
             Self::Prompt { .. } | Self::Steered { .. } => "message.user",
             Self::Rerouted { .. } => "context.rerouted",
+            Self::RulesAsked(_) => "context.rules",
             Self::OutputAccepted { .. } => "message.output",
             Self::OutputRejected { .. } => "message.correction",
             Self::Compacted(_) => "context.compacted",
@@ -319,32 +523,63 @@ impl Event {
             Self::EffectStarted(_) => "effect.started",
             Self::EffectEnded { ending, .. } => return format!("effect.{ending}"),
             Self::ApprovalDeferred(_) => "approval.deferred",
-            Self::ApprovalAnswered { answer: Answer::Deny, .. } => "approval.denied",
-            Self::ApprovalAnswered { .. } => "approval.granted",
+            Self::ApprovalMoved { .. } => "approval.moved",
+            Self::ApprovalAnswered(answered) if answered.answer == Answer::Deny => {
+                "approval.denied"
+            }
+            Self::ApprovalAnswered(_) => "approval.granted",
+            Self::BranchReported { .. } => "message.branch",
+            Self::HandedOff { .. } => "context.handed_off",
         }
         .into()
     }
 
-    /// What the evidence may say about the event. No text from a user, a model or a tool belongs here.
+    /// Returns what the evidence may say about the event. No text from a user, a model or a tool
+    /// belongs here.
     pub fn context(&self) -> Vec<(&'static str, String)> {
         match self {
             Self::EffectDenied { attempt, .. } => vec![("action", attempt.action.clone())],
-            Self::FilesChanging { id, .. } | Self::RecordsChanged { id, .. } => vec![("effect_id", id.to_string())],
-            Self::EffectStarted(Intent { id, attempt: Attempt { action, .. }, .. })
+            Self::FilesChanging { id, .. } | Self::RecordsChanged { id, .. } => {
+                vec![("effect_id", id.to_string())]
+            }
+            Self::EffectStarted(Intent {
+                id,
+                attempt: Attempt { action, .. },
+                ..
+            })
             | Self::EffectSettled { id, action, .. }
             | Self::EffectEnded { id, action, .. } => {
                 vec![("action", action.clone()), ("effect_id", id.to_string())]
             }
             Self::ApprovalDeferred(approval) => {
-                vec![("action", approval.request.action.clone()), ("approval_id", approval.id.to_string())]
+                vec![
+                    ("action", approval.request.action.clone()),
+                    ("approval_id", approval.id.to_string()),
+                ]
             }
-            Self::ApprovalAnswered { id, action, .. } => {
-                vec![("action", action.clone()), ("approval_id", id.to_string())]
-            }
+            Self::ApprovalMoved { id } => vec![("approval_id", id.to_string())],
+            Self::ApprovalAnswered(answered) => vec![
+                ("action", answered.action.clone()),
+                ("approval_id", answered.id.to_string()),
+                ("answered_by", answered.by.clone()),
+            ],
+            Self::HandedOff { agent } => vec![("agent", agent.clone())],
             Self::Compacted(snapshot) => vec![("snapshot_id", snapshot.id.to_string())],
-            Self::Reply { usage, .. } | Self::Consulted { usage, .. } => {
-                let cost = usage.cost_usd.map(|dollars| (COST_KEY, ((dollars * 1e9).round() as u64).to_string()));
-                [(TOKENS_KEY, usage.spent().tokens.to_string())].into_iter().chain(cost).collect()
+            Self::Reply { usage, model, .. } | Self::Consulted { usage, model, .. } => {
+                let mut used = vec![(TOKENS_KEY, usage.spent().tokens.to_string())];
+                if !model.is_empty() {
+                    used.push((MODEL_KEY, model.clone()));
+                }
+                if let Some(dollars) = usage.cost_usd {
+                    let nano_dollars = (dollars * 1e9).round() as u64;
+                    used.push((COST_KEY, nano_dollars.to_string()));
+                }
+                if let Self::Reply { provenance, .. } = self
+                    && !provenance.hosted_calls.is_empty()
+                {
+                    used.push(("hosted_calls", provenance.hosted_calls.len().to_string()));
+                }
+                used
             }
             _ => Vec::new(),
         }

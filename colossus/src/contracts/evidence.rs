@@ -1,26 +1,30 @@
+//! The evidence of the journal, and what checking and exporting it reports.
+
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{Error, ErrorKind, Result, Timestamp};
-use crate::domain::named;
+use crate::domain::name_methods;
 
 /// One link of the hash chain, without its payload. `docs/journal.md` says how to check it.
-// The fields stay in alphabetical order: serde_json then writes exactly the RFC 8785 form that is hashed.
-#[derive(Clone, Debug, Serialize)]
+// The fields stay in alphabetical order: serde_json then writes exactly the RFC 8785 form that is
+// hashed.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct AuditRecord {
     /// The caller's id.
     pub actor: String,
     /// How the payload is protected at rest: `none` or `xchacha20-poly1305`.
-    pub algorithm: &'static str,
-    /// `conversation`, `effect`, `approval`, `audit` or `lifecycle`.
+    pub algorithm: String,
+    /// The event's class: `conversation`, `effect`, `approval`, `audit` or `lifecycle`.
     pub classification: String,
     /// The ids and the action that the event concerns.
     pub context: BTreeMap<String, String>,
-    /// A UUID.
+    /// The event's own UUID.
     pub event_id: String,
-    /// Such as `effect.started`.
+    /// What kind of event it is, such as `effect.started`.
     pub event_type: String,
     /// The key that protects the payload, if any does.
     pub key_id: Option<String>,
@@ -29,7 +33,7 @@ pub struct AuditRecord {
     /// The `record_hash` of the record before, or 64 zeros.
     pub previous_hash: String,
     /// The SHA-256 that covers every other field.
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub record_hash: String,
     /// The place in the whole journal, from 1.
     pub sequence: u64,
@@ -42,18 +46,18 @@ pub struct AuditRecord {
 }
 
 /// The result of checking the whole journal.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Verification {
-    /// Every record matches its hashes, and none is missing.
+    /// Whether every record matches its hashes, and none is missing.
     pub ok: bool,
     /// How many records were found good.
     pub event_count: u64,
     /// The `record_hash` of the last good record.
     pub head_hash: String,
-    /// Where the damage starts.
+    /// The sequence of the record at which the damage starts.
     pub first_bad_sequence: Option<u64>,
-    /// What is wrong there.
+    /// What is wrong with that record.
     pub fault: Option<String>,
 }
 
@@ -62,26 +66,37 @@ impl Verification {
     #[doc(hidden)]
     pub fn new(event_count: u64, head_hash: String, fault: Option<&str>) -> Self {
         let first_bad_sequence = fault.map(|_| event_count + 1);
-        Self { ok: fault.is_none(), event_count, head_hash, first_bad_sequence, fault: fault.map(Into::into) }
+        Self {
+            ok: fault.is_none(),
+            event_count,
+            head_hash,
+            first_bad_sequence,
+            fault: fault.map(Into::into),
+        }
     }
 
-    /// The damage as an error, if there is any.
+    /// Fails with `Damaged` if the verification found damage.
     pub fn into_result(self) -> Result<Self> {
-        let Some((bad, fault)) = self.first_bad_sequence.zip(self.fault.as_ref()) else { return Ok(self) };
-        Err(Error::new(ErrorKind::Damaged, format!("the journal is damaged from record {bad}: {fault}"))
-            .with_remedy("it can only be inspected until it is restored or mended, as docs/durability.md describes"))
+        let (Some(sequence), Some(fault)) = (self.first_bad_sequence, &self.fault) else {
+            return Ok(self);
+        };
+        let cause = format!("the journal is damaged from record {sequence}: {fault}");
+        Err(Error::new(ErrorKind::Damaged, cause).with_remedy(
+            "it can only be inspected until it is restored or mended, \
+             as docs/durability.md describes",
+        ))
     }
 }
 
 /// How the journal stands to the anchor that is kept outside it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct AnchorStatus {
     /// Whether the two agree.
     pub status: AnchorState,
     /// Where the anchor is.
     pub place: Option<String>,
-    /// The record that it names.
+    /// The sequence of the record that the anchor names.
     pub sequence: Option<u64>,
     /// That record's hash.
     pub record_hash: Option<String>,
@@ -91,32 +106,37 @@ pub struct AnchorStatus {
     pub public_key: Option<String>,
 }
 
-named! {
-    /// Whether a journal agrees with its anchor.
-    pub enum AnchorState {
-        /// There is none, as without keys.
-        Disabled = "disabled",
-        /// The journal holds the record that the anchor names.
-        Ok = "ok",
-        /// The journal has records, and the anchor is gone.
-        Missing = "missing",
-        /// No trusted key signed the anchor.
-        Invalid = "invalid",
-        /// The journal ends before that record: it was cut, or is an old copy.
-        RolledBack = "rolled_back",
-        /// The journal has another record in that place.
-        Diverged = "diverged",
-    }
+/// Whether a journal agrees with its anchor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum AnchorState {
+    /// The journal has no anchor, as when it has no keys.
+    Disabled,
+    /// The journal holds the record that the anchor names.
+    Ok,
+    /// The journal has records, and the anchor is gone.
+    Missing,
+    /// No trusted key signed the anchor.
+    Invalid,
+    /// The journal ends before the anchor's record: it was cut, or is an old copy.
+    RolledBack,
+    /// The journal has another record in the place of the anchor's.
+    Diverged,
 }
 
+name_methods!(AnchorState);
+
 /// How far an exporter has got.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ExportStatus {
     /// Its folder or URL, unless there is no exporter.
     pub destination: Option<String>,
     /// The records up to this sequence have been delivered.
     pub exported: u64,
-    /// How many have not.
+    /// How many records have not been delivered yet.
     pub pending: u64,
 }

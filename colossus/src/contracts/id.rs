@@ -1,18 +1,23 @@
+//! The ids of records.
+
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
-use std::time::SystemTime;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Error, ErrorKind};
 
+/// Defines id types. Each is given with the noun that its error message uses.
 macro_rules! ids {
     ($($(#[$doc:meta])* $type:ident = $noun:literal,)+) => {$(
         $(#[$doc])*
         ///
         /// A version 7 UUID, so a later id sorts after an earlier one.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize)]
         #[serde(transparent)]
         pub struct $type(Uuid);
 
@@ -20,6 +25,16 @@ macro_rules! ids {
             #[cfg_attr(not(feature = "workflow"), allow(dead_code))]
             pub(crate) fn generate() -> Self {
                 Self(Uuid::now_v7())
+            }
+        }
+
+        impl JsonSchema for $type {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({"type": "string", "format": "uuid"})
             }
         }
 
@@ -34,7 +49,8 @@ macro_rules! ids {
 
             fn from_str(text: &str) -> Result<Self, Error> {
                 text.trim().parse().map(Self).map_err(|_| {
-                    Error::new(ErrorKind::InvalidInput, format!("{text:?} is not {} id", $noun))
+                    let cause = format!("{text:?} is not {} id", $noun);
+                    Error::new(ErrorKind::InvalidInput, cause)
                         .with_remedy("use a whole id, as a listing shows it")
                 })
             }
@@ -49,7 +65,7 @@ ids! {
     RunId = "a run",
     /// Names one request for approval.
     ApprovalId = "an approval",
-    /// Names one pass through the gateway.
+    /// Names one effect: a model call, or anything that a tool does.
     EffectId = "an effect",
     /// Names one compaction of a session.
     SnapshotId = "a snapshot",
@@ -65,6 +81,8 @@ ids! {
     JobId = "a job",
     /// Names a memory.
     MemoryId = "a memory",
+    /// Names a document in a caller's knowledge.
+    DocumentId = "a document",
     /// Names one piece of research.
     ResearchId = "a research",
     /// Names a source that research stored.
@@ -77,57 +95,14 @@ ids! {
     TriggerId = "a trigger",
 }
 
-/// An instant, to the millisecond. It prints and serializes as RFC 3339 in UTC.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Timestamp(jiff::Timestamp);
-
-impl Timestamp {
-    pub(crate) fn now() -> Self {
-        Self::from_millis(jiff::Timestamp::now().as_millisecond())
+/// These let an index sort sessions by time.
+#[doc(hidden)]
+impl SessionId {
+    pub fn halves(self) -> (u64, u64) {
+        self.0.as_u64_pair()
     }
 
-    /// A value out of range can only come from a damaged record, whose hash then fails.
-    pub(crate) fn from_millis(millis: i64) -> Self {
-        Self(jiff::Timestamp::from_millisecond(millis).unwrap_or(jiff::Timestamp::UNIX_EPOCH))
-    }
-
-    pub(crate) fn millis(self) -> i64 {
-        self.0.as_millisecond()
-    }
-}
-
-impl From<Timestamp> for SystemTime {
-    fn from(time: Timestamp) -> Self {
-        SystemTime::UNIX_EPOCH + std::time::Duration::from_millis(time.millis().try_into().unwrap_or(0))
-    }
-}
-
-impl fmt::Display for Timestamp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.3}", self.0)
-    }
-}
-
-impl Serialize for Timestamp {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Timestamp {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-    }
-}
-
-impl FromStr for Timestamp {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let misread = |_| {
-            Error::new(ErrorKind::InvalidInput, format!("{text:?} is not a time"))
-                .with_remedy("write it like 2027-01-31T09:00:00Z")
-        };
-        text.trim().parse().map(|time: jiff::Timestamp| Self::from_millis(time.as_millisecond())).map_err(misread)
+    pub fn from_halves(high: u64, low: u64) -> Self {
+        Self(uuid::Uuid::from_u64_pair(high, low))
     }
 }

@@ -1,47 +1,76 @@
+//! The jobs of child agents.
+
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
-    Budget, Error, Grant, Instructions, JobId, Probe, QUEUE, Remit, Result, RunId, RunStatus, SessionId, Timestamp,
-    Usage, Work,
+    Budget, Error, Grant, Instructions, JobId, Probe, QUEUE, Result, RunId, RunInfo, RunOrigin,
+    RunStatus, SessionId, Timestamp, Usage, Work,
 };
-use crate::domain::{clip, named};
+use crate::domain::{clip, name_methods};
 
-named! {
-    /// Where a child agent's job stands.
-    pub enum JobStatus {
-        /// It waits for a slot.
-        Queued = "queued",
-        /// A live process is driving its run.
-        Running = "running",
-        /// Its run is parked for an approval.
-        Waiting = "waiting",
-        /// It has its result.
-        Completed = "completed",
-        /// It ended with an error.
-        Failed = "failed",
-        /// It was cancelled.
-        Cancelled = "cancelled",
-        /// Its process or its parent stopped first. It goes on from there when its parent is resumed, or it is drained.
-        Interrupted = "interrupted",
-        /// It stopped at an effect that may or may not have happened.
-        OutcomeUnknown = "outcome_unknown",
-    }
+/// Where a child agent's job stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum JobStatus {
+    /// It waits for its turn to run.
+    Queued,
+    /// A live process is driving its run.
+    Running,
+    /// Its run has stopped to wait for an approval.
+    Waiting,
+    /// It has its result.
+    Completed,
+    /// It ended with an error.
+    Failed,
+    /// It was cancelled.
+    Cancelled,
+    /// Its process or its parent stopped first. It goes on from there when its parent is resumed,
+    /// or it is drained.
+    Interrupted,
+    /// It stopped at an effect that may or may not have happened.
+    OutcomeUnknown,
 }
+
+name_methods!(JobStatus);
 
 impl JobStatus {
     /// Whether nothing more will come of the job by itself.
     pub fn has_ended(self) -> bool {
-        matches!(self, Self::Completed | Self::Failed | Self::Cancelled | Self::OutcomeUnknown)
+        matches!(
+            self,
+            Self::Completed | Self::Failed | Self::Cancelled | Self::OutcomeUnknown
+        )
+    }
+
+    /// The true status of a job that is stored with this one, and whose child has this run.
+    fn given_run(self, run: &RunInfo) -> Self {
+        match run.status {
+            RunStatus::Running | RunStatus::Queued => Self::Running,
+            RunStatus::Waiting => Self::Waiting,
+            RunStatus::Completed => Self::Completed,
+            RunStatus::Cancelled => Self::Cancelled,
+            RunStatus::OutcomeUnknown if self.has_ended() || !run.unknown_effects.is_empty() => {
+                Self::OutcomeUnknown
+            }
+            RunStatus::OutcomeUnknown => Self::Interrupted,
+            RunStatus::Failed if run.is_interrupted() && !self.has_ended() => Self::Interrupted,
+            RunStatus::Failed => Self::Failed,
+        }
     }
 }
 
 /// A task for a child agent, and what came of it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(remote = "JobInfo")] // Derives inherent functions, which the trait impls below wrap.
 #[non_exhaustive]
 pub struct JobInfo {
-    /// The job.
+    /// The job's id.
     pub id: JobId,
     /// The child's prompt.
     pub task: String,
@@ -51,7 +80,7 @@ pub struct JobInfo {
     pub status: JobStatus,
     /// The run that delegated it, unless the host queued it.
     pub parent_run_id: Option<RunId>,
-    /// That run's session.
+    /// The session of the run that delegated it.
     pub parent_session_id: Option<SessionId>,
     /// The child's run, once it has started.
     pub run_id: Option<RunId>,
@@ -64,6 +93,7 @@ pub struct JobInfo {
     /// What the child's model calls used.
     pub usage: Usage,
     /// Why it is not completed.
+    #[serde(serialize_with = "super::stored_error")]
     pub error: Option<Error>,
     /// When it was queued.
     pub created_at: Timestamp,
@@ -71,10 +101,27 @@ pub struct JobInfo {
     pub updated_at: Timestamp,
 }
 
+impl Serialize for JobInfo {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+/// The JSON names the run once, so the error gets its run back from the other fields.
+impl<'de> Deserialize<'de> for JobInfo {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut job = Self::deserialize(deserializer)?;
+        if let (Some(run), Some(session)) = (job.run_id, job.session_id) {
+            job.error = job.error.map(|error| error.in_run(run, session));
+        }
+        Ok(job)
+    }
+}
+
 impl JobInfo {
-    /// As JSON for a model, with at most so many bytes of the output.
+    /// The job as JSON for a model, with at most `max_output_bytes` of the child's output.
     #[doc(hidden)]
-    pub fn result(&self, most: usize) -> String {
+    pub fn result(&self, max_output_bytes: usize) -> String {
         #[derive(Serialize)]
         struct Shown<'a> {
             id: JobId,
@@ -85,9 +132,14 @@ impl JobInfo {
             #[serde(skip_serializing_if = "Option::is_none")]
             error: Option<&'a str>,
         }
-        let (task, output, error) =
-            (clip(&self.task, 160), clip(&self.output, most), self.error.as_ref().map(Error::message));
-        serde_json::to_string(&Shown { id: self.id, status: self.status, task, output, error }).unwrap_or_default()
+        let shown = Shown {
+            id: self.id,
+            status: self.status,
+            task: clip(&self.task, 160),
+            output: clip(&self.output, max_output_bytes),
+            error: self.error.as_ref().map(Error::message),
+        };
+        serde_json::to_string(&shown).unwrap_or_default()
     }
 }
 
@@ -101,9 +153,10 @@ pub struct JobTerms {
     pub budget: Budget,
     /// The version of the parent's instructions in its session.
     pub inherited: Option<u64>,
-    /// What follows those.
+    /// The child's own instructions, which follow the parent's.
     pub instructions: Instructions,
-    pub remit: Remit,
+    #[serde(rename = "remit")]
+    pub origin: RunOrigin,
 }
 
 impl Work for JobInfo {
@@ -123,29 +176,25 @@ impl Work for JobInfo {
         (!self.status.has_ended()).then(|| QUEUE.into())
     }
 
-    /// The run is the truth, also one that someone resumed by itself.
-    fn look(&mut self, _: &JobTerms, probe: &dyn Probe) -> Result<()> {
-        let Some(run) = self.run_id.map(|id| probe.run(id)).transpose()? else { return Ok(()) };
-        let Some(run) = run else {
-            self.status = if self.status.has_ended() { self.status } else { JobStatus::Cancelled };
+    /// Takes the status, the output and the usage from the child's run, even if someone has resumed
+    /// that run directly.
+    fn fill_in(&mut self, _: &JobTerms, probe: &dyn Probe) -> Result<()> {
+        let Some(run_id) = self.run_id else {
+            return Ok(());
+        };
+        let Some(run) = probe.run(run_id)? else {
+            // The child's session was erased.
+            if !self.status.has_ended() {
+                self.status = JobStatus::Cancelled;
+            }
             return Ok(());
         };
         if self.status != JobStatus::Cancelled {
-            self.status = match run.status {
-                RunStatus::Running | RunStatus::Queued => JobStatus::Running,
-                RunStatus::Waiting => JobStatus::Waiting,
-                RunStatus::Completed => JobStatus::Completed,
-                RunStatus::Cancelled => JobStatus::Cancelled,
-                RunStatus::OutcomeUnknown if self.status.has_ended() || !run.unknown_effects.is_empty() => {
-                    JobStatus::OutcomeUnknown
-                }
-                RunStatus::OutcomeUnknown => JobStatus::Interrupted,
-                _ if run.is_interrupted() && !self.status.has_ended() => JobStatus::Interrupted,
-                RunStatus::Failed => JobStatus::Failed,
-            };
+            self.status = self.status.given_run(&run);
             self.error = self.error.take().or(run.error);
         }
-        (self.output, self.usage) = (run.output, run.usage);
+        self.output = run.output;
+        self.usage = run.usage;
         Ok(())
     }
 }

@@ -1,23 +1,38 @@
+//! The messages of a conversation, with their tool calls and results.
+
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, Serializer};
 
-use super::Attachment;
-use crate::domain::named;
+use super::{Attachment, Citation, ErrorKind, RunId};
+use crate::domain::name_methods;
 
 /// One step of a conversation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "role", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Message {
-    /// A prompt.
+    /// A prompt, or a note of the runtime's, which a model gets in the same way.
     #[non_exhaustive]
     User {
         /// What was asked.
         content: String,
         /// What went with it.
-        #[serde(serialize_with = "super::attachment::names", skip_serializing_if = "Vec::is_empty", default)]
+        #[serde(
+            serialize_with = "super::attachment::names",
+            skip_serializing_if = "Vec::is_empty",
+            default
+        )]
+        #[schemars(with = "Vec<super::attachment::AttachmentName>")]
         attachments: Vec<Attachment>,
+        /// True if the runtime wrote it, not the user. Examples are a correction, an undo's notice
+        /// and the results of child agents.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        from_runtime: bool,
+        /// In a session's messages, the run that this prompt started.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        run_id: Option<RunId>,
     },
     /// A model's reply.
     #[non_exhaustive]
@@ -26,6 +41,9 @@ pub enum Message {
         content: String,
         /// The tools that it asked for.
         tool_calls: Vec<ToolCall>,
+        /// The sources that its provider named.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        citations: Vec<Citation>,
         /// What its provider attached.
         #[serde(skip)]
         opaque: Option<Opaque>,
@@ -36,7 +54,21 @@ pub enum Message {
 
 impl Message {
     pub(crate) fn user(content: String) -> Self {
-        Self::User { content, attachments: Vec::new() }
+        Self::User {
+            content,
+            attachments: Vec::new(),
+            from_runtime: false,
+            run_id: None,
+        }
+    }
+
+    pub(crate) fn note(content: String) -> Self {
+        Self::User {
+            content,
+            attachments: Vec::new(),
+            from_runtime: true,
+            run_id: None,
+        }
     }
 
     /// The text of the prompt, reply or result.
@@ -46,10 +78,28 @@ impl Message {
             Self::Tool(result) => &result.content,
         }
     }
+
+    /// The texts and images that go with a prompt or a result.
+    pub fn attachments(&self) -> &[Attachment] {
+        match self {
+            Self::User { attachments, .. } => attachments,
+            Self::Assistant { .. } => &[],
+            Self::Tool(result) => &result.attachments,
+        }
+    }
+
+    /// Returns the messages after the last reply, which the model has not seen yet.
+    pub(crate) fn since_last_reply(messages: &[Self]) -> &[Self] {
+        let is_reply = |message: &Self| matches!(message, Self::Assistant { .. });
+        match messages.iter().rposition(is_reply) {
+            Some(last_reply) => &messages[last_reply + 1..],
+            None => messages,
+        }
+    }
 }
 
 /// A model's request to use a tool.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ToolCall {
     /// Unique among the calls that a model is sent.
@@ -58,31 +108,55 @@ pub struct ToolCall {
     pub name: String,
     /// JSON text as the model wrote it, so it may not parse.
     pub arguments: String,
-    /// A secret was removed from the arguments. The call is refused if that was a known credential, or after a restart.
+    /// True if a secret was removed from the arguments. The call is refused if that was a known
+    /// credential, or after a restart.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub redacted: bool,
 }
 
-named! {
-    /// How a tool call ended.
-    pub enum ToolStatus {
-        /// It ran and succeeded.
-        Completed = "completed",
-        /// It reported an error.
-        Failed = "failed",
-        /// It was not allowed, and did not run.
-        Denied = "denied",
-        /// It named no tool or had bad arguments, and did not run.
-        Invalid = "invalid",
-        /// The run ended before it began, or while it was only reading. It changed nothing.
-        NotStarted = "not_started",
-        /// It may or may not have taken effect.
-        OutcomeUnknown = "outcome_unknown",
+/// How a tool call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum ToolStatus {
+    /// It ran and succeeded.
+    Completed,
+    /// It reported an error.
+    Failed,
+    /// It was not allowed, and did not run.
+    Denied,
+    /// It named no tool or had bad arguments, and did not run.
+    Invalid,
+    /// The run ended before it began, or while it was only reading. It changed nothing.
+    NotStarted,
+    /// It was waiting for an approval when the session moved on. The session is told later what
+    /// came of it.
+    Waiting,
+    /// It may or may not have taken effect.
+    OutcomeUnknown,
+}
+
+name_methods!(ToolStatus);
+
+impl ToolStatus {
+    /// Returns the status of a call that failed with this kind of error. `None` means that the
+    /// call gets no result, because the error stops or parks the run.
+    pub(crate) fn after(error: ErrorKind) -> Option<Self> {
+        match error {
+            ErrorKind::Waiting | ErrorKind::Storage | ErrorKind::Busy | ErrorKind::Damaged => None,
+            ErrorKind::Denied => Some(Self::Denied),
+            ErrorKind::InvalidToolCall => Some(Self::Invalid),
+            ErrorKind::OutcomeUnknown => Some(Self::OutcomeUnknown),
+            ErrorKind::Cancelled => Some(Self::NotStarted),
+            _ => Some(Self::Failed),
+        }
     }
 }
 
 /// What came of a tool call, after redaction and policy.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ToolResult {
     /// The call that this answers.
@@ -93,6 +167,48 @@ pub struct ToolResult {
     pub status: ToolStatus,
     /// The output or, for any other status than completed, the reason.
     pub content: String,
+    /// The texts and images that the tool attached. As JSON they are only named.
+    #[serde(
+        serialize_with = "super::attachment::names",
+        skip_serializing_if = "Vec::is_empty",
+        default
+    )]
+    #[schemars(with = "Vec<super::attachment::AttachmentName>")]
+    pub attachments: Vec<Attachment>,
+}
+
+impl ToolResult {
+    /// Makes the result of a call, without attachments.
+    pub(crate) fn new(call: &ToolCall, status: ToolStatus, content: String) -> Self {
+        Self {
+            call_id: call.id.clone(),
+            name: call.name.clone(),
+            status,
+            content,
+            attachments: Vec::new(),
+        }
+    }
+
+    /// Serializes the result as the journal keeps it, which is with its attachments' data.
+    pub(super) fn serialize_whole<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Whole<'a> {
+            call_id: &'a str,
+            name: &'a str,
+            status: ToolStatus,
+            content: &'a str,
+            #[serde(skip_serializing_if = "<[_]>::is_empty")]
+            attachments: &'a [Attachment],
+        }
+        let whole = Whole {
+            call_id: &self.call_id,
+            name: &self.name,
+            status: self.status,
+            content: &self.content,
+            attachments: &self.attachments,
+        };
+        whole.serialize(serializer)
+    }
 }
 
 /// Hidden reasoning and signatures, which only the provider that made them can read back.

@@ -1,29 +1,36 @@
 //! What an agent is to keep in mind: tasks, decisions and memories.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{DecisionId, MemoryId, SessionId, TaskId, Timestamp, Work};
-use crate::domain::named;
+use crate::domain::name_methods;
 
-named! {
-    /// Where a task stands.
-    pub enum TaskStatus {
-        /// Not begun.
-        Pending = "pending",
-        /// Begun.
-        InProgress = "in_progress",
-        /// Done.
-        Completed = "completed",
-        /// No longer wanted.
-        Cancelled = "cancelled",
-    }
+/// Where a task stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum TaskStatus {
+    /// It has not been begun.
+    Pending,
+    /// It is being worked on.
+    InProgress,
+    /// It is done.
+    Completed,
+    /// It is no longer wanted.
+    Cancelled,
 }
 
-/// Something to do in a session. While it is pending or in progress, the session's model is shown it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+name_methods!(TaskStatus);
+
+/// Something to do in a session. While it is pending or in progress, the session's model is shown
+/// it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TaskInfo {
-    /// The task.
+    /// The task's id.
     pub id: TaskId,
     /// Its session.
     pub session_id: SessionId,
@@ -51,36 +58,45 @@ impl Work for TaskInfo {
     }
 
     fn queue(&self) -> Option<String> {
-        self.scope().filter(|_| matches!(self.status, TaskStatus::Pending | TaskStatus::InProgress))
+        match self.status {
+            TaskStatus::Pending | TaskStatus::InProgress => self.scope(),
+            TaskStatus::Completed | TaskStatus::Cancelled => None,
+        }
     }
 }
 
-named! {
-    /// Whether a decision or a memory still holds.
-    pub enum NoteStatus {
-        /// It does.
-        Active = "active",
-        /// It was withdrawn.
-        Archived = "archived",
-        /// Another has taken its place.
-        Superseded = "superseded",
-    }
+/// Whether a decision or a memory still holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum NoteStatus {
+    /// It still holds.
+    Active,
+    /// It was withdrawn.
+    Archived,
+    /// Another has taken its place.
+    Superseded,
 }
+
+name_methods!(NoteStatus);
 
 /// A record that is never edited: it is archived, or another takes its place.
-pub trait Lasting: Work {
-    /// The most text in one.
-    const MOST_KIB: usize;
-    /// Its standing, and its successor.
-    fn standing(&mut self) -> (&mut NoteStatus, &mut Option<Self::Id>);
+pub trait Supersedable: Work {
+    /// The longest that such a record's text can be, in KiB.
+    const MAX_TEXT_KIB: usize;
+    /// The record's status, and the id of the record that took its place.
+    fn status_and_successor(&mut self) -> (&mut NoteStatus, &mut Option<Self::Id>);
+    /// A new record with this text, to take this one's place.
     fn successor(&self, text: String) -> Self;
 }
 
 /// Something that was settled in a session. While it is active, the session's model is shown it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct DecisionInfo {
-    /// The decision.
+    /// The decision's id.
     pub id: DecisionId,
     /// Its session.
     pub session_id: SessionId,
@@ -88,9 +104,9 @@ pub struct DecisionInfo {
     pub text: String,
     /// Whether it still holds.
     pub status: NoteStatus,
-    /// The one whose place it took.
+    /// The record whose place it took.
     pub supersedes: Option<DecisionId>,
-    /// The one that took its place.
+    /// The record that took its place.
     pub superseded_by: Option<DecisionId>,
     /// When it was made.
     pub created_at: Timestamp,
@@ -112,39 +128,52 @@ impl Work for DecisionInfo {
     }
 
     fn queue(&self) -> Option<String> {
-        self.scope().filter(|_| self.status == NoteStatus::Active)
+        match self.status {
+            NoteStatus::Active => self.scope(),
+            NoteStatus::Archived | NoteStatus::Superseded => None,
+        }
     }
 }
 
-impl Lasting for DecisionInfo {
-    const MOST_KIB: usize = 4;
+impl Supersedable for DecisionInfo {
+    const MAX_TEXT_KIB: usize = 4;
 
-    fn standing(&mut self) -> (&mut NoteStatus, &mut Option<DecisionId>) {
+    fn status_and_successor(&mut self) -> (&mut NoteStatus, &mut Option<DecisionId>) {
         (&mut self.status, &mut self.superseded_by)
     }
 
     fn successor(&self, text: String) -> Self {
-        Self { id: DecisionId::generate(), text, supersedes: Some(self.id), ..self.clone() }
+        Self {
+            id: DecisionId::generate(),
+            text,
+            supersedes: Some(self.id),
+            ..self.clone()
+        }
     }
 }
 
-named! {
-    /// Where a memory is recalled.
-    pub enum MemoryScope {
-        /// In one session.
-        Session = "session",
-        /// In all of its caller's sessions in the workspace.
-        Workspace = "workspace",
-        /// In all of its caller's workspaces.
-        Global = "global",
-    }
+/// Where a memory is recalled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum MemoryScope {
+    /// It is recalled in one session.
+    Session,
+    /// It is recalled in all of its caller's sessions in the workspace.
+    Workspace,
+    /// It is recalled in all of its caller's workspaces.
+    Global,
 }
+
+name_methods!(MemoryScope);
 
 /// Something to recall when a prompt is about it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct MemoryInfo {
-    /// The memory.
+    /// The memory's id.
     pub id: MemoryId,
     /// Where it is recalled.
     pub scope: MemoryScope,
@@ -154,9 +183,9 @@ pub struct MemoryInfo {
     pub text: String,
     /// Whether it still holds.
     pub status: NoteStatus,
-    /// The one whose place it took.
+    /// The record whose place it took.
     pub supersedes: Option<MemoryId>,
-    /// The one that took its place.
+    /// The record that took its place.
     pub superseded_by: Option<MemoryId>,
     /// When it was made.
     pub created_at: Timestamp,
@@ -179,14 +208,19 @@ impl Work for MemoryInfo {
     }
 }
 
-impl Lasting for MemoryInfo {
-    const MOST_KIB: usize = 8;
+impl Supersedable for MemoryInfo {
+    const MAX_TEXT_KIB: usize = 8;
 
-    fn standing(&mut self) -> (&mut NoteStatus, &mut Option<MemoryId>) {
+    fn status_and_successor(&mut self) -> (&mut NoteStatus, &mut Option<MemoryId>) {
         (&mut self.status, &mut self.superseded_by)
     }
 
     fn successor(&self, text: String) -> Self {
-        Self { id: MemoryId::generate(), text, supersedes: Some(self.id), ..self.clone() }
+        Self {
+            id: MemoryId::generate(),
+            text,
+            supersedes: Some(self.id),
+            ..self.clone()
+        }
     }
 }

@@ -1,41 +1,47 @@
 //! Plans, and the goals that carry work on over several runs.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{GoalId, Instructions, PlanId, RunId, SessionId, Timestamp, Work};
-use crate::domain::named;
+use crate::domain::name_methods;
 
-named! {
-    /// Where a plan stands.
-    pub enum PlanStatus {
-        /// Its latest revision has no approval.
-        Draft = "draft",
-        /// That revision may be executed, once.
-        Approved = "approved",
-        /// A run or a goal has used it up.
-        Executed = "executed",
-        /// It is not wanted.
-        Discarded = "discarded",
-    }
+/// Where a plan stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum PlanStatus {
+    /// Its latest revision has no approval.
+    Draft,
+    /// Its latest revision may be executed, once.
+    Approved,
+    /// A run or a goal has used it up.
+    Executed,
+    /// It is not wanted.
+    Discarded,
 }
 
+name_methods!(PlanStatus);
+
 /// Steps for a person to review before an agent takes them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PlanInfo {
-    /// The plan.
+    /// The plan's id.
     pub id: PlanId,
     /// The session that drafted it, and in which it is executed.
     pub session_id: SessionId,
     /// The steps.
     pub text: String,
-    /// From 1. An edit adds one, and takes the approval away.
+    /// The revision's number, from 1. An edit adds one, and takes the approval away.
     pub revision: u32,
     /// Where it stands.
     pub status: PlanStatus,
     /// The run that executed it.
     pub run_id: Option<RunId>,
-    /// Or the goal that did.
+    /// The goal that executed it, if a goal did instead of a run.
     pub goal_id: Option<GoalId>,
     /// When it was drafted.
     pub created_at: Timestamp,
@@ -44,11 +50,12 @@ pub struct PlanInfo {
 }
 
 impl PlanInfo {
-    /// What a run or a goal that executes it is told.
+    /// The prompt of the run or the goal that executes the plan.
     pub(crate) fn prompt(&self) -> String {
         format!("Carry out this approved plan.\n\n{}", self.text)
     }
 
+    /// The first revision of a plan, which has no approval yet.
     pub(crate) fn draft(id: PlanId, session_id: SessionId, text: String) -> Self {
         let now = Timestamp::now();
         Self {
@@ -79,24 +86,29 @@ impl Work for PlanInfo {
     }
 }
 
-named! {
-    /// Where a goal stands.
-    pub enum GoalStatus {
-        /// It is being pursued, or can be resumed.
-        Active = "active",
-        /// Its check passed or, without one, the model says that it is reached.
-        Complete = "complete",
-        /// The model cannot go on without a person.
-        Blocked = "blocked",
-        /// It has used all its iterations.
-        OutOfBudget = "out_of_budget",
-        /// It was given up.
-        Cancelled = "cancelled",
-    }
+/// Where a goal stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum GoalStatus {
+    /// It is being pursued, or can be resumed.
+    Active,
+    /// Its check passed or, without one, the model says that it is reached.
+    Complete,
+    /// The model cannot go on without a person.
+    Blocked,
+    /// It has used all its iterations.
+    OutOfBudget,
+    /// It was given up.
+    Cancelled,
 }
 
+name_methods!(GoalStatus);
+
 /// What decides that a goal is complete, in place of the model's word.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum GoalCheck {
@@ -107,10 +119,10 @@ pub enum GoalCheck {
 }
 
 /// An objective that one session's runs work toward, until it is reached or they are used up.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct GoalInfo {
-    /// The goal.
+    /// The goal's id.
     pub id: GoalId,
     /// The session of its runs.
     pub session_id: SessionId,
@@ -124,15 +136,15 @@ pub struct GoalInfo {
     pub status: GoalStatus,
     /// How many runs it has started.
     pub iterations: u32,
-    /// How many it may.
+    /// How many runs it may start.
     pub max_iterations: u32,
-    /// The latest of them.
+    /// Its latest run.
     pub run_id: Option<RunId>,
     /// What decides that it is complete.
     pub check: Option<GoalCheck>,
-    /// What the model has said of it in that run: `complete` or `blocked`.
+    /// What the model has said of the goal in that run: `complete` or `blocked`.
     pub claimed: Option<GoalStatus>,
-    /// What the model said with that, or why the check failed.
+    /// The model's explanation of that claim, or why the check failed.
     pub summary: Option<String>,
     /// When it was set.
     pub created_at: Timestamp,
@@ -143,7 +155,7 @@ pub struct GoalInfo {
 impl Work for GoalInfo {
     const KIND: &'static str = "goal";
     type Id = GoalId;
-    /// Every iteration is told the same.
+    /// The instructions that every iteration gets.
     type Terms = Instructions;
 
     fn id(&self) -> GoalId {

@@ -1,51 +1,69 @@
+//! Research, its claims and its sources.
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Probe, ResearchId, Result, SourceId, Timestamp, Usage, Work};
-use crate::domain::named;
+use crate::domain::name_methods;
 
-named! {
-    /// How far research goes.
-    pub enum ResearchDepth {
-        /// Two queries, and a quarter of `research.maxSources`.
-        Quick = "quick",
-        /// Four queries, and half.
-        Standard = "standard",
-        /// Eight queries, and all.
-        Deep = "deep",
-    }
+/// How far research goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum ResearchDepth {
+    /// Two queries, and a quarter of `research.maxSources`.
+    Quick,
+    /// Four queries, and half of `research.maxSources`.
+    Standard,
+    /// Eight queries, and all of `research.maxSources`.
+    Deep,
 }
 
-named! {
-    /// Where research looks.
-    pub enum SourceKind {
-        /// The workspace's files.
-        Repo = "repo",
-        /// The pages that a search engine finds.
-        Web = "web",
-        /// The MCP tools that `research.mcpTools` lists.
-        Mcp = "mcp",
-    }
+name_methods!(ResearchDepth);
+
+/// Where research looks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum SourceKind {
+    /// The workspace's files.
+    Repo,
+    /// The pages that a search engine finds.
+    Web,
+    /// The MCP tools that `research.mcpTools` lists.
+    Mcp,
 }
 
-named! {
-    /// Where research stands.
-    pub enum ResearchStatus {
-        /// A live process is doing it.
-        Running = "running",
-        /// It has its report.
-        Completed = "completed",
-        /// It ended with an error.
-        Failed = "failed",
-        /// It was cancelled, or its process died. The sources that it had stored remain.
-        Interrupted = "interrupted",
-    }
+name_methods!(SourceKind);
+
+/// Where research stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum ResearchStatus {
+    /// A live process is doing it.
+    Running,
+    /// It has its report.
+    Completed,
+    /// It ended with an error.
+    Failed,
+    /// It was cancelled, or its process died. The sources that it had stored remain.
+    Interrupted,
 }
+
+name_methods!(ResearchStatus);
 
 /// A question, and the report on it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ResearchInfo {
-    /// The research.
+    /// The research's id.
     pub id: ResearchId,
     /// What was asked.
     pub question: String,
@@ -59,13 +77,14 @@ pub struct ResearchInfo {
     pub queries: Vec<String>,
     /// What it found. The report cites them by number.
     pub claims: Vec<ClaimInfo>,
-    /// Markdown.
+    /// The report, in Markdown.
     pub report: String,
     /// What it could not reach or use.
     pub warnings: Vec<String>,
     /// What its model calls used.
     pub usage: Usage,
     /// Why it failed.
+    #[serde(serialize_with = "super::stored_error")]
     pub error: Option<Error>,
     /// When it began.
     pub created_at: Timestamp,
@@ -76,14 +95,14 @@ pub struct ResearchInfo {
 impl Work for ResearchInfo {
     const KIND: &'static str = "research";
     type Id = ResearchId;
-    /// The stream of its effects.
+    /// The name of the stream that holds its effects.
     type Terms = String;
 
     fn id(&self) -> ResearchId {
         self.id
     }
 
-    fn look(&mut self, stream: &String, probe: &dyn Probe) -> Result<()> {
+    fn fill_in(&mut self, stream: &String, probe: &dyn Probe) -> Result<()> {
         if self.status == ResearchStatus::Running && !probe.is_driven(stream)? {
             self.status = ResearchStatus::Interrupted;
         }
@@ -92,30 +111,31 @@ impl Work for ResearchInfo {
 }
 
 /// A statement, with the words of a source that it rests on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ClaimInfo {
     /// Its number in the report.
     pub id: usize,
     /// The statement.
     pub text: String,
-    /// The source.
+    /// The source on which it rests.
     pub source_id: SourceId,
-    /// The words.
+    /// The words of the source on which the statement rests.
     pub quote: String,
-    /// Whether the source has those words, white space aside. That they bear the statement out is the model's view.
+    /// Whether the source has those words, white space aside. Whether they bear the statement out
+    /// is only the model's view.
     pub supported: bool,
 }
 
 /// A text as research found it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SourceInfo {
-    /// The source.
+    /// The source's id.
     pub id: SourceId,
     /// The research that stored it.
     pub research_id: ResearchId,
-    /// What it is.
+    /// Where it was found.
     pub kind: SourceKind,
     /// A path with its lines, a URL, or an MCP tool with its query.
     pub location: String,

@@ -1,32 +1,43 @@
-use serde::{Deserialize, Serialize};
+//! Runs and sessions, as callers see them.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
-    Approval, EffectId, Error, ErrorKind, GoalId, JobId, JobInfo, PlanId, RunId, SessionId, SnapshotInfo, StepState,
-    Timestamp, ToolCall, ToolResult, Usage, WorkflowRunId,
+    Citation, EffectId, Error, ErrorKind, GoalId, JobId, PlanId, RunId, SessionId, Timestamp,
+    Usage, WorkflowRunId,
 };
-use crate::domain::named;
+use crate::domain::name_methods;
 
-named! {
-    /// Where a run stands.
-    pub enum RunStatus {
-        /// It waits for a worker.
-        Queued = "queued",
-        /// A live process is driving it.
-        Running = "running",
-        /// It is parked for an approval, and holds nothing.
-        Waiting = "waiting",
-        /// The model gave its answer.
-        Completed = "completed",
-        /// It ended with an error, or its process died while nothing was changing.
-        Failed = "failed",
-        /// It was cancelled or dropped.
-        Cancelled = "cancelled",
-        /// It stopped at an effect that may or may not have happened.
-        OutcomeUnknown = "outcome_unknown",
-    }
+/// Where a run stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunStatus {
+    /// It waits for a worker.
+    Queued,
+    /// A live process is driving it.
+    Running,
+    /// It has stopped to wait for an approval. No process is driving it.
+    Waiting,
+    /// The model gave its answer.
+    Completed,
+    /// It ended with an error, or its process died while nothing was changing.
+    Failed,
+    /// It was cancelled or dropped.
+    Cancelled,
+    /// It stopped at an effect that may or may not have happened.
+    OutcomeUnknown,
 }
 
+name_methods!(RunStatus);
+
 impl RunStatus {
+    /// The status of a run that has stopped with this error, or with none.
     pub(crate) fn after(error: Option<&Error>) -> Self {
         match error.map(Error::kind) {
             None => Self::Completed,
@@ -39,13 +50,17 @@ impl RunStatus {
 }
 
 /// A run and what came of it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(remote = "RunInfo")] // Derives inherent functions, which the trait impls below wrap.
 #[non_exhaustive]
 pub struct RunInfo {
-    /// The run.
+    /// The run's id.
     pub id: RunId,
     /// Its session, which a later run can continue.
     pub session_id: SessionId,
+    /// The id of its caller.
+    #[serde(default)]
+    pub caller: String,
     /// Where it stands.
     pub status: RunStatus,
     /// The model role that it asked for.
@@ -54,30 +69,57 @@ pub struct RunInfo {
     pub profile: String,
     /// The provider's name for the model.
     pub model: String,
-    /// The model's last reply, or as much of it as was released. Where a type was asked for, it is the JSON.
+    /// The model's last reply, or as much of it as was released. A reply that was cut off and then
+    /// continued is whole. Where a type was asked for, it is the JSON.
     pub output: String,
+    /// The sources that the provider named for any of its replies.
+    #[serde(default)]
+    pub citations: Vec<Citation>,
     /// The tokens of all its model calls, the runtime's own included.
     pub usage: Usage,
     /// How many journal records it made.
     pub event_count: u64,
     /// When it began.
     pub started_at: Timestamp,
-    /// From its beginning to its latest record.
+    /// The time from its beginning to its latest record.
     pub elapsed_seconds: f64,
     /// Those of its effects whose outcome was unknown when they ended.
     pub unknown_effects: Vec<EffectId>,
-    /// The draft that it left, in Plan Mode.
+    /// The plan that it drafted, if it ran in Plan Mode.
     pub plan_id: Option<PlanId>,
     /// The goal of which it is an iteration.
     pub goal_id: Option<GoalId>,
-    /// The job that it does, as a child agent.
+    /// The job that it does, if it is a child agent's run.
     pub job_id: Option<JobId>,
     /// The workflow run of which it is a step.
     pub workflow_run_id: Option<WorkflowRunId>,
-    /// The run that delegated that job.
+    /// The run that delegated the job, if it is a child agent's run.
     pub parent_run_id: Option<RunId>,
+    /// The named agent that had its session when it stopped.
+    #[serde(default)]
+    pub agent: Option<String>,
+    /// If its session moved on while it waited for an approval, the id under which the rest of it
+    /// is recorded. The other fields describe the whole run.
+    #[serde(default)]
+    pub branch_run_id: Option<RunId>,
     /// Why it is not completed, unless it is still running.
+    #[serde(serialize_with = "super::stored_error")]
     pub error: Option<Error>,
+}
+
+impl Serialize for RunInfo {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+/// The JSON names the run once, so the error gets its run back from the other fields.
+impl<'de> Deserialize<'de> for RunInfo {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut run = Self::deserialize(deserializer)?;
+        run.error = run.error.map(|error| error.in_run(run.id, run.session_id));
+        Ok(run)
+    }
 }
 
 impl RunInfo {
@@ -86,19 +128,25 @@ impl RunInfo {
         &self.output
     }
 
+    /// Whether the process that drove the run died before the run ended.
     pub(crate) fn is_interrupted(&self) -> bool {
-        self.error.as_ref().is_some_and(|error| error.kind() == ErrorKind::Interrupted)
+        self.error
+            .as_ref()
+            .is_some_and(|error| error.kind() == ErrorKind::Interrupted)
     }
 }
 
 /// A conversation.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SessionInfo {
-    /// The session.
+    /// The session's id.
     pub id: SessionId,
-    /// The start of the prompt that created it, if one did.
+    /// The title that it was given, or else the start of the prompt that created it.
     pub title: Option<String>,
+    /// The host's own names and values, such as a ticket's number.
+    #[serde(default)]
+    pub metadata: BTreeMap<String, String>,
     /// When it was created.
     pub created_at: Timestamp,
     /// When its latest record was made.
@@ -111,55 +159,10 @@ pub struct SessionInfo {
     pub last_run_id: Option<RunId>,
 }
 
-/// What a run is doing, in order. All text has been redacted, and none of it is trusted.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum RunEvent {
-    /// More of the model's reply.
-    Text(String),
-    /// The tokens of the turn that just ended.
-    Usage(Usage),
-    /// A tool call is about to be checked and run.
-    ToolCall(ToolCall),
-    /// A running tool has something to show.
-    #[non_exhaustive]
-    ToolProgress {
-        /// The call that is running.
-        call_id: String,
-        /// The next piece of its output or status.
-        text: String,
-    },
-    /// A tool call has ended.
-    ToolResult(ToolResult),
-    /// A request is going to the approver, or is about to park the run.
-    Approval(Box<Approval>),
-    /// A model call failed before it said anything, and another follows.
-    #[non_exhaustive]
-    Retry {
-        /// Why it failed.
-        error: Error,
-        /// The model that is tried next: the same one, or a fallback.
-        model: String,
-        /// How long until then.
-        delay: std::time::Duration,
-    },
-    /// Older messages were replaced by a summary, to fit the model's window.
-    Compacted(SnapshotInfo),
-    /// A steering message is on its way to the model.
-    Steered(String),
-    /// Something that the runtime did by itself and a person should know, such as an automatic approval.
-    Notice(String),
-    /// A child agent's job has been queued, has started or has stopped. It is in the journal.
-    Child(Box<JobInfo>),
-    /// A workflow's step has come to a state.
-    #[non_exhaustive]
-    Step {
-        /// Its path, such as `review` or `each[2].review`.
-        path: String,
-        /// The state.
-        state: StepState,
-    },
-    /// The last event of every run.
-    Finished(Box<RunInfo>),
+impl SessionInfo {
+    /// Whether it only holds the rest of a run that another session has moved on from.
+    pub(crate) fn is_branch(&self) -> bool {
+        let owner = self.made_for.as_deref();
+        owner.is_some_and(|owner| owner.starts_with(super::BRANCH_OWNER))
+    }
 }

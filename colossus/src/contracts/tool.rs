@@ -1,10 +1,14 @@
+//! Tools, as models and policies see them.
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{canonical_json, sha256_hex};
 use crate::domain::ActionClass;
 
 /// A tool as models and policies see it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ToolSpec {
     /// Such as `orders.find`.
@@ -20,10 +24,21 @@ pub struct ToolSpec {
 }
 
 impl ToolSpec {
-    /// A tool whose action has the same name.
-    #[doc(hidden)]
+    /// Describes a tool whose action has the same name as the tool.
     pub fn new(name: &str, description: &str, class: ActionClass, schema: Value) -> Self {
-        Self { name: name.into(), description: description.into(), action: name.into(), class, schema }
+        Self {
+            name: name.into(),
+            description: description.into(),
+            action: name.into(),
+            class,
+            schema,
+        }
+    }
+
+    /// Returns a number that changes with what a model is told of the tool.
+    pub(crate) fn digest(&self) -> u32 {
+        let hash = sha256_hex(self.description.clone() + &canonical_json(&self.schema));
+        u32::from_str_radix(&hash[..8], 16).unwrap_or(0)
     }
 }
 
@@ -31,30 +46,44 @@ impl ToolSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FoundTool {
     pub spec: ToolSpec,
-    /// Unless it is in the catalogue itself: the tool that a call of it stands for, and that tool's other arguments.
+    /// Present if the name is only an alias. It holds the tool in the catalogue that is really
+    /// called, and that tool's other arguments.
     pub via: Option<(String, serde_json::Map<String, Value>)>,
 }
 
 impl FoundTool {
-    /// The tool in the catalogue that is called.
+    /// Returns the name of the tool in the catalogue that is called.
     pub fn target(&self) -> &str {
         self.via.as_ref().map_or(&self.spec.name, |(tool, _)| tool)
     }
 
-    /// What that tool is given. Text that is no JSON is left for it to refuse.
-    pub fn arguments(&self, own: &str) -> String {
-        match (self.via.clone(), serde_json::from_str(own)) {
-            (Some((_, mut all)), Ok(own)) => {
-                all.insert("arguments".into(), own);
-                Value::Object(all).to_string()
-            }
-            _ => own.into(),
-        }
+    /// Returns the arguments that the target is called with, given those that the model wrote.
+    /// Text that is no JSON is left for the target to refuse.
+    pub fn arguments(&self, written: &str) -> String {
+        let Some((_, other_arguments)) = &self.via else {
+            return written.into();
+        };
+        let Ok(parsed) = serde_json::from_str(written) else {
+            return written.into();
+        };
+        let mut all = other_arguments.clone();
+        all.insert("arguments".into(), parsed);
+        Value::Object(all).to_string()
     }
 }
 
 /// A tool's name as every provider accepts it: 1 to 64 ASCII letters, digits, `_` and `-`.
 pub fn provider_name(tool: &str) -> String {
-    let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-    if tool.is_empty() { "_".into() } else { tool.chars().take(64).map(safe).collect() }
+    let safe = |c: char| {
+        if c.is_ascii_alphanumeric() || c == '-' {
+            c
+        } else {
+            '_'
+        }
+    };
+    if tool.is_empty() {
+        "_".into()
+    } else {
+        tool.chars().take(64).map(safe).collect()
+    }
 }

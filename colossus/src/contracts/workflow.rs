@@ -1,22 +1,30 @@
+//! Registered workflows, their runs and their steps, as callers see them.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Error, Grant, Probe, QUEUE, Remit, Result, RunId, Timestamp, Work, WorkflowId, WorkflowRunId};
-use crate::domain::named;
+use super::{
+    Error, Grant, Probe, QUEUE, Result, RunId, RunOrigin, Timestamp, Work, WorkflowId,
+    WorkflowRunId,
+};
+use crate::domain::name_methods;
 
-/// The queue of what has a time to be looked at again.
+/// The queue of the records that have to be looked at again at some time.
 pub const DUE: &str = "due";
 
-/// A place in that queue's order.
+/// The text by which a time sorts in the [`DUE`] queue.
 pub fn due_at(time: Timestamp) -> String {
     format!("{:020}", time.millis().max(0))
 }
 
 /// A registered version of a workflow. It never changes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct WorkflowInfo {
-    /// The registration.
+    /// The registration's id.
     pub id: WorkflowId,
     /// The workflow's name.
     pub name: String,
@@ -45,27 +53,32 @@ impl Work for WorkflowInfo {
     }
 }
 
-named! {
-    /// Where a workflow's run stands.
-    pub enum WorkflowStatus {
-        /// It waits for a process to take it up.
-        Queued = "queued",
-        /// A live process is driving it.
-        Running = "running",
-        /// It is parked for a person, and holds nothing.
-        Waiting = "waiting",
-        /// It has its outputs.
-        Completed = "completed",
-        /// A step failed, and its compensation has run.
-        Failed = "failed",
-        /// It was cancelled.
-        Cancelled = "cancelled",
-        /// Its process stopped first. It goes on when it is resumed or drained.
-        Interrupted = "interrupted",
-        /// It is parked until a person settles an effect.
-        OutcomeUnknown = "outcome_unknown",
-    }
+/// Where a workflow's run stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum WorkflowStatus {
+    /// It waits for a process to take it up.
+    Queued,
+    /// A live process is driving it.
+    Running,
+    /// It has stopped to wait for a person. No process is driving it.
+    Waiting,
+    /// It has ended, and has its outputs.
+    Completed,
+    /// A step failed, and its compensation has run.
+    Failed,
+    /// It was cancelled.
+    Cancelled,
+    /// Its process stopped first. It goes on when it is resumed or drained.
+    Interrupted,
+    /// It has stopped until a person settles an effect whose outcome is unknown.
+    OutcomeUnknown,
 }
+
+name_methods!(WorkflowStatus);
 
 impl WorkflowStatus {
     /// Whether it can never go on.
@@ -75,10 +88,10 @@ impl WorkflowStatus {
 }
 
 /// One run of a workflow.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct WorkflowRunInfo {
-    /// The run.
+    /// The run's id.
     pub id: WorkflowRunId,
     /// The workflow's name.
     pub name: String,
@@ -92,11 +105,13 @@ pub struct WorkflowRunInfo {
     pub inputs: Value,
     /// What it emitted, once it is completed.
     pub outputs: Option<Value>,
-    /// What it is parked for.
+    /// The steps that wait for a person.
     pub waiting: Vec<Wait>,
-    /// The trigger that started it, and then `/` and the time, delivery or event. No two runs have the same.
+    /// If a trigger started it: the trigger's id, a `/`, and the time, delivery or event.
+    /// No two runs have the same.
     pub occasion: Option<String>,
     /// Why it failed, or what is in doubt.
+    #[serde(serialize_with = "super::stored_error")]
     pub error: Option<Error>,
     /// When it was created.
     pub created_at: Timestamp,
@@ -104,20 +119,43 @@ pub struct WorkflowRunInfo {
     pub updated_at: Timestamp,
 }
 
+/// All that any process needs to drive a workflow's run as its caller meant it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct WorkflowRunTerms {
     pub grant: Grant,
-    pub remit: Remit,
+    #[serde(rename = "remit")]
+    pub origin: RunOrigin,
+    #[serde(default, skip_serializing_if = "ValueNotes::is_empty")]
+    pub input_notes: ValueNotes,
+}
+
+/// What is stored beside a workflow's value, so that a run which is resumed knows which parts are
+/// not the real data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ValueNotes {
+    /// Why a part cannot be used, by its JSON pointer.
+    pub gaps: BTreeMap<String, String>,
+    /// How often the value held the text of the redaction marker before it was redacted.
+    pub literal_markers: usize,
+}
+
+impl ValueNotes {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl WorkflowRunInfo {
-    /// The stream of its steps and their effects.
+    /// The name of the stream that holds its steps and their effects.
     pub(crate) fn log(&self) -> String {
         format!("steps:{}", self.id)
     }
 
-    pub(crate) fn set_going(&mut self, status: WorkflowStatus) {
-        (self.status, self.waiting, self.error) = (status, Vec::new(), None);
+    /// Gives the run a status in which it goes on, and forgets why it had stopped.
+    pub(crate) fn reactivate(&mut self, status: WorkflowStatus) {
+        self.status = status;
+        self.waiting.clear();
+        self.error = None;
     }
 }
 
@@ -134,18 +172,19 @@ impl Work for WorkflowRunInfo {
         self.occasion.clone()
     }
 
-    /// One that waits without a limit is in no queue, and so costs nothing.
+    /// A run that waits without a time limit is in no queue, and so costs nothing.
     fn queue(&self) -> Option<String> {
         match self.status {
             WorkflowStatus::Queued | WorkflowStatus::Running => Some(QUEUE.into()),
             WorkflowStatus::Waiting => {
-                self.waiting.iter().filter_map(|wait| wait.expires_at).min().map(|at| format!("{DUE}/{}", due_at(at)))
+                let expiries = self.waiting.iter().filter_map(|wait| wait.expires_at);
+                Some(format!("{DUE}/{}", due_at(expiries.min()?)))
             }
             _ => None,
         }
     }
 
-    fn look(&mut self, _: &WorkflowRunTerms, probe: &dyn Probe) -> Result<()> {
+    fn fill_in(&mut self, _: &WorkflowRunTerms, probe: &dyn Probe) -> Result<()> {
         if self.status == WorkflowStatus::Running && !probe.is_driven(&self.log())? {
             self.status = WorkflowStatus::Interrupted;
         }
@@ -153,20 +192,25 @@ impl Work for WorkflowRunInfo {
     }
 }
 
-named! {
-    /// What a step waits for.
-    pub enum WaitKind {
-        /// `true` or `false`, as its input.
-        Approval = "approval",
-        /// A value that fits its schema.
-        Input = "input",
-        /// The answer to a deferred approval of one of its effects.
-        Effect = "effect",
-    }
+/// What a step waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum WaitKind {
+    /// A yes or a no, given as `true` or `false`.
+    Approval,
+    /// A value that fits its schema.
+    Input,
+    /// The answer to a deferred approval of one of its effects.
+    Effect,
 }
 
+name_methods!(WaitKind);
+
 /// A step that waits for a person.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Wait {
     /// The step's path, such as `review` or `each[2].review`.
@@ -181,50 +225,61 @@ pub struct Wait {
     pub expires_at: Option<Timestamp>,
 }
 
-named! {
-    /// The `type` of a workflow's step.
-    pub enum StepKind {
-        /// An agent's run.
-        Agent = "agent",
-        /// One tool call.
-        Tool = "tool",
-        /// Waits for a yes or a no.
-        Approval = "approval",
-        /// Waits for a value.
-        WaitForInput = "wait_for_input",
-        /// Takes one of two lists of steps.
-        Condition = "condition",
-        /// Takes several lists of steps at once.
-        Parallel = "parallel",
-        /// Takes a list of steps for each item.
-        Foreach = "foreach",
-        /// Calls another workflow.
-        Workflow = "workflow",
-        /// Works a value out, and adds it to the outputs.
-        Emit = "emit",
-    }
+/// The `type` of a workflow's step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum StepKind {
+    /// An agent's run.
+    Agent,
+    /// One tool call.
+    Tool,
+    /// Waits for a yes or a no.
+    Approval,
+    /// Waits for a value.
+    WaitForInput,
+    /// Takes one of two lists of steps.
+    Condition,
+    /// Takes several lists of steps at once.
+    Parallel,
+    /// Takes a list of steps for each item.
+    Foreach,
+    /// Calls another workflow.
+    Workflow,
+    /// Works a value out, and adds it to the outputs.
+    Emit,
 }
 
-named! {
-    /// Where a step stands.
-    pub enum StepState {
-        /// It has not been reached.
-        Pending = "pending",
-        /// It has begun.
-        Started = "started",
-        /// It waits for a person.
-        Waiting = "waiting",
-        /// It is done, and never runs again.
-        Completed = "completed",
-        /// It failed.
-        Failed = "failed",
-        /// The run went another way, or ended first.
-        Skipped = "skipped",
-    }
+name_methods!(StepKind);
+
+/// Where a step stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(JsonSchema, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum StepState {
+    /// It has not been reached.
+    Pending,
+    /// It has begun.
+    Started,
+    /// It waits for a person.
+    Waiting,
+    /// It is done, and never runs again.
+    Completed,
+    /// It failed.
+    Failed,
+    /// The run went another way, or ended first.
+    Skipped,
 }
 
-/// A step with those inside it, or else a heading over some, such as `then` or `[2]`.
-#[derive(Clone, Debug, Serialize)]
+name_methods!(StepState);
+
+/// A node of a workflow's tree: a step with the steps inside it, or a heading over some steps,
+/// such as `then` or `[2]`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct StepNode {
     /// The step's id, or the heading.
@@ -239,6 +294,7 @@ pub struct StepNode {
     /// An agent step's run.
     pub run_id: Option<RunId>,
     /// Why it failed.
+    #[serde(serialize_with = "super::stored_error")]
     pub error: Option<Error>,
     /// What is inside it.
     pub steps: Vec<StepNode>,

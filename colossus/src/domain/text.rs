@@ -1,7 +1,16 @@
+//! Cuts texts to fit a limit, and picks the words of a query.
+
 use std::borrow::Cow;
 
-/// What is assumed until a provider has reported.
+/// The size of a token that is assumed until a provider has reported its own count.
 pub const BYTES_PER_TOKEN: u64 = 4;
+
+/// Words that say nothing of what a query is about.
+const COMMON_WORDS: [&str; 26] = [
+    "about", "and", "are", "can", "did", "does", "for", "from", "has", "have", "how", "into",
+    "its", "that", "the", "their", "this", "was", "were", "what", "when", "where", "which", "who",
+    "why", "with",
+];
 
 /// The longest start of `text` whose characters cost at most `budget`.
 pub fn head_within(text: &str, budget: usize, cost: impl Fn(char) -> usize) -> &str {
@@ -25,15 +34,22 @@ pub fn tail_within(text: &str, budget: usize, cost: impl Fn(char) -> usize) -> &
 
 /// Cuts the middle out of `text` so that it fits `limit` bytes, and says how much was cut.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
-    if text.len() <= limit { text.into() } else { cut_middle(text, limit, char::len_utf8).into() }
+    if text.len() <= limit {
+        text.into()
+    } else {
+        cut_middle(text, limit, char::len_utf8).into()
+    }
 }
 
-/// The same for a text that is known to cost more than `limit`.
+/// Cuts the middle out of a text whose characters cost more than `limit`, and says how much was
+/// cut.
 pub fn cut_middle(text: &str, limit: usize, cost: fn(char) -> usize) -> String {
     const NOTE_BYTES: usize = 48;
     let half = limit.saturating_sub(NOTE_BYTES) / 2;
-    let (head, tail) = (head_within(text, half, cost), tail_within(text, half, cost));
-    format!("{head}[... {} bytes cut ...]{tail}", text.len() - head.len() - tail.len())
+    let head = head_within(text, half, cost);
+    let tail = tail_within(text, half, cost);
+    let cut_bytes = text.len() - head.len() - tail.len();
+    format!("{head}[... {cut_bytes} bytes cut ...]{tail}")
 }
 
 /// A character's size within a JSON string.
@@ -45,27 +61,38 @@ pub fn escaped_bytes(c: char) -> usize {
     }
 }
 
-/// The size to cut things to so that all fit `room`, where short ones leave their share to long ones. `None` if they fit.
+/// The size to which the longest of some texts must be cut, so that all of them fit into `room`.
+///
+/// Short texts leave their share to long ones. Returns `None` if they fit as they are.
 pub fn fair_share(mut sizes: Vec<usize>, mut room: usize) -> Option<usize> {
     sizes.sort_unstable();
-    sizes.iter().enumerate().find_map(|(done, &size)| {
-        let share = room / (sizes.len() - done);
-        room = room.saturating_sub(size);
-        (size > share).then_some(share)
-    })
+    for (index, &size) in sizes.iter().enumerate() {
+        let share = room / (sizes.len() - index);
+        if size > share {
+            return Some(share);
+        }
+        room -= size;
+    }
+    None
 }
 
 /// The words of a query that are worth searching for, in lower case and without a plural `s`.
 pub fn keywords(query: &str) -> Vec<String> {
-    const COMMON: &str = "about and are can did does for from has have how into its that the their this was were what when where which who why with";
-    let mut found = Vec::new();
-    for word in query.to_lowercase().split(|c: char| !c.is_alphanumeric() && c != '_') {
-        let stem = word.strip_suffix('s').filter(|stem| stem.len() > 3).unwrap_or(word).to_owned();
-        if word.len() > 2 && !COMMON.split(' ').any(|common| common == word) && !found.contains(&stem) {
-            found.push(stem);
+    let mut stems = Vec::new();
+    let query = query.to_lowercase();
+    for word in query.split(|c: char| !c.is_alphanumeric() && c != '_') {
+        if word.len() <= 2 || COMMON_WORDS.contains(&word) {
+            continue;
+        }
+        let stem = match word.strip_suffix('s') {
+            Some(singular) if singular.len() > 3 => singular.to_owned(),
+            _ => word.to_owned(),
+        };
+        if !stems.contains(&stem) {
+            stems.push(stem);
         }
     }
-    found
+    stems
 }
 
 #[test]
@@ -73,7 +100,9 @@ fn clipping_keeps_both_ends_and_whole_characters() {
     let text = format!("start{}ERROR", "é語".repeat(1000));
     for limit in 100..110 {
         let clipped = clip(&text, limit);
-        assert!(clipped.len() <= limit && clipped.starts_with("start") && clipped.ends_with("ERROR"));
+        assert!(
+            clipped.len() <= limit && clipped.starts_with("start") && clipped.ends_with("ERROR")
+        );
         assert!(clipped.contains("bytes cut"));
     }
 }

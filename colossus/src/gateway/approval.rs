@@ -1,119 +1,224 @@
+//! Obtains an approval for an effect, as the approval mode says.
+
+use std::time::Duration;
+
 use serde_json::json;
 
-use super::perform::guarded;
-use super::{Consent, Effect, Frame};
+use super::EffectContext;
+use super::ledger::Covering;
+use super::perform::{Consent, Effect};
+use super::supervise::catch_panic;
 use crate::contracts::{
-    Answer, Approval, ApprovalId, Error, ErrorKind, Event, PolicyDecision, Result, RunEvent, canonical_json, sha256_hex,
+    Answer, Approval, ApprovalId, EffectRequest, Error, ErrorKind, Event, PolicyDecision,
+    RecordedAnswer, Result, RunEvent, Timestamp, canonical_json, sha256_hex,
 };
 use crate::domain::ApprovalMode;
 
-use futures_util::future::OptionFuture;
-
-impl Frame {
-    /// Returns the approval that covers this very request, or the reason why there is none.
-    pub(super) async fn obtain_approval(&self, effect: &mut Effect, reason: String) -> Result<ApprovalId> {
+impl EffectContext {
+    /// Returns the approval that covers this very request. Fails with a denial, or with the error
+    /// that parks the run.
+    pub(super) async fn obtain_approval(
+        &self,
+        effect: &mut Effect,
+        reason: String,
+        timeout: Option<Duration>,
+    ) -> Result<ApprovalId> {
         // Nobody would see the preview, and making one can start a server.
-        if self.gateway.approval_mode == ApprovalMode::Deny && !self.ledger().has_answers() {
-            effect.preview = None;
+        if self.approval_mode() == ApprovalMode::Deny && !self.ledger().has_answers() {
+            effect.properties.preview = None;
         }
-        let approval = self.describe(effect, reason).await?;
-        let earlier = self.ledger().answer_for(&approval.request_hash);
-        let (id, answer) = match earlier {
-            Some(answered) => answered,
-            None => (approval.id, self.ask(&approval, effect.consent).await?),
-        };
-        match answer {
-            Answer::Deny => {
-                let refused =
-                    PolicyDecision::require_approval(format!("the approver refused {}", effect.request.action));
-                Err(self.deny(&effect.request, refused, Some(id)))
+        let mut approval = self.approval_for(effect, reason).await?;
+        let timeout = timeout
+            .into_iter()
+            .chain(self.gateway.approval_timeout)
+            .min();
+        approval.expires_at = timeout.map(|timeout| Timestamp::now().after(timeout));
+
+        let earlier = self.ledger().answer_for(&approval);
+        let Covering { id, answer, reason } = match earlier {
+            Some(covering) => covering,
+            None => {
+                self.check_not_waiting(&approval.request).await?;
+                self.ask(&approval, effect.consent, timeout).await?
             }
-            _ => Ok(id),
+        };
+        if answer == Answer::Deny {
+            let mut refusal = format!("the approver refused {}", effect.request.action);
+            refusal.extend(reason.map(|reason| format!(": {reason}")));
+            let refusal = PolicyDecision::require_approval(refusal);
+            return Err(self.deny(&effect.request, refusal, Some(id)));
+        }
+        Ok(id)
+    }
+
+    /// Returns this process's mode, unless the run's client chose a stricter one.
+    fn approval_mode(&self) -> ApprovalMode {
+        let own = self.gateway.approval_mode;
+        let asked_rules = self.caller.origin.rules.as_ref();
+        match asked_rules.and_then(|rules| rules.approval_mode) {
+            Some(asked) => own.stricter(asked),
+            None => own,
         }
     }
 
-    async fn describe(&self, effect: &mut Effect, reason: String) -> Result<Approval> {
+    /// Describes an effect for an approver.
+    async fn approval_for(&self, effect: &mut Effect, reason: String) -> Result<Approval> {
         let redactor = &self.gateway.redactor;
-        let preview = match effect.preview.take() {
+        let preview = match effect.properties.preview.take() {
             Some(preview) => Some(redactor.redact_owned(preview.await?)),
             None => None,
         };
-        let request = effect.request.clone();
-        // No run or call id, so that an approval for the session can match again. The preview is included, so that
-        // an approved diff does not cover a file that has changed since.
-        let covered =
-            json!([request.caller, request.action, request.tool, request.arguments, request.resources, preview]);
-        let request_hash = sha256_hex(format!("colossus.request.v1\n{}", canonical_json(&covered)));
         Ok(Approval {
             id: ApprovalId::generate(),
-            request,
+            request: effect.request.clone(),
             reason: redactor.redact_owned(reason),
+            request_hash: request_hash(&effect.request, preview.as_deref()),
             preview,
-            request_hash,
+            expires_at: None,
         })
     }
 
-    async fn ask(&self, approval: &Approval, consent: Consent) -> Result<Answer> {
-        let mode = self.gateway.approval_mode;
-        let refuse = |why: &str| {
-            Err(self.deny(
-                &approval.request,
-                PolicyDecision::require_approval(format!("{}, {why}", approval.reason)),
-                None,
-            ))
-        };
-        let announce = || self.emit(|| RunEvent::Approval(Box::new(approval.clone())));
-        let mut by = mode.as_str();
-        let answer = match (mode, &self.gateway.approver) {
-            (ApprovalMode::FullAccess, _) => Answer::Approve,
-            (ApprovalMode::Deny, _) => return refuse("and the approval mode is deny"),
-            (ApprovalMode::RiskAuto, _)
-                if consent == (Consent::Any { reviewable: true }) && self.is_low_risk(approval).await =>
-            {
-                Answer::Approve
+    /// Gets an answer from whoever the approval mode names, and records it.
+    async fn ask(
+        &self,
+        approval: &Approval,
+        consent: Consent,
+        timeout: Option<Duration>,
+    ) -> Result<Covering> {
+        let mode = self.approval_mode();
+        let is_reviewable = consent == Consent::Any { reviewable: true };
+        let answered = match mode {
+            ApprovalMode::Deny => {
+                return Err(self.refuse_unasked(approval, "and the approval mode is deny"));
             }
-            (ApprovalMode::Defer, _) => {
-                announce();
-                return self.defer(approval, consent, refuse);
+            ApprovalMode::Defer => {
+                self.announce(approval);
+                return Err(self.defer(approval, consent));
             }
-            (_, None) if self.attendant.is_none() => return refuse("and there is nobody to ask"),
-            (_, approver) => {
-                // A person may take hours, and what has already happened must not be lost meanwhile.
-                self.barrier().await?;
-                by = ApprovalMode::Ask.as_str();
-                announce();
-                let attended =
-                    OptionFuture::from(self.attendant.as_ref().map(|client| client.approve(approval.clone()))).await;
-                match (attended.flatten(), approver) {
-                    (Some(answer), _) => answer,
-                    (None, Some(approver)) => {
-                        guarded(async { Ok(approver.answer(approval.clone()).await) }).await.unwrap_or(Answer::Deny)
-                    }
-                    (None, None) => return self.defer(approval, consent, refuse),
+            ApprovalMode::FullAccess => approval.answered(Answer::Approve, mode.as_str()),
+            ApprovalMode::RiskAuto if is_reviewable && self.is_low_risk(approval).await => {
+                approval.answered(Answer::Approve, mode.as_str())
+            }
+            _ => {
+                let asking = self.ask_person(approval, consent);
+                match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), asking).await {
+                    Ok(answer) => approval.answered(answer?, ApprovalMode::Ask.as_str()),
+                    Err(_) => approval.expired(),
                 }
             }
         };
-        self.record(&approval.answered(answer, by));
-        Ok(answer)
+        let covering = Covering {
+            id: answered.id,
+            answer: answered.answer,
+            reason: answered.reason.clone(),
+        };
+        self.record_answer(answered);
+        Ok(covering)
     }
 
-    fn defer(&self, approval: &Approval, consent: Consent, refuse: impl Fn(&str) -> Result<Answer>) -> Result<Answer> {
+    /// Records an answer, and shows it.
+    pub(crate) fn record_answer(&self, answered: RecordedAnswer) {
+        let now = Timestamp::now();
+        self.emit(|| RunEvent::Answered(Box::new(answered.info(now))));
+        self.record_at(&answered.into(), now);
+    }
+
+    /// Asks the run's client or else the host's approver. If only a client could answer and it does
+    /// not, the approval is deferred.
+    async fn ask_person(&self, approval: &Approval, consent: Consent) -> Result<Answer> {
+        if self.terms.client.is_none() && self.gateway.approver.is_none() {
+            return Err(self.refuse_unasked(approval, "and there is nobody to ask"));
+        }
+        // What a person edits while they think it over is not the doing of the earlier commands.
+        self.checkpoint_after_commands().await;
+        // A person may take hours, and what has already happened must not be lost meanwhile.
+        self.barrier().await?;
+        self.announce(approval);
+
+        if let Some(client) = &self.terms.client
+            && let Some(answer) = client.approve(approval.clone()).await
+        {
+            return Ok(answer);
+        }
+        let Some(approver) = &self.gateway.approver else {
+            return Err(self.defer(approval, consent));
+        };
+        let answered = catch_panic(async { Ok(approver.answer(approval.clone()).await) }).await;
+        Ok(answered.unwrap_or(Answer::Deny))
+    }
+
+    fn announce(&self, approval: &Approval) {
+        self.emit(|| RunEvent::Approval(Box::new(approval.clone())));
+    }
+
+    /// Records the approval for someone to answer later, and returns the error that parks the run.
+    /// An effect that cannot wait is denied.
+    fn defer(&self, approval: &Approval, consent: Consent) -> Error {
         if consent == Consent::AtOnce {
-            return refuse("and only a model's own tool call can be deferred");
+            let obstacle = "and only a model's own tool call can be deferred";
+            return self.refuse_unasked(approval, obstacle);
         }
         self.record(&Event::ApprovalDeferred(Box::new(approval.clone())));
-        Err(approval.waiting())
+        approval.waiting()
+    }
+
+    /// Denies a request about which nobody can be asked.
+    fn refuse_unasked(&self, approval: &Approval, obstacle: &str) -> Error {
+        let refusal = PolicyDecision::require_approval(format!("{}, {obstacle}", approval.reason));
+        self.deny(&approval.request, refusal, None)
     }
 }
 
+/// Hashes all that an approval covers.
+///
+/// The ids of the run and the call are left out, so that an approval for the session can match
+/// again. The preview is included, so that an approved diff does not cover a file that has changed
+/// since. So is the run's context, since a tool may act on that.
+fn request_hash(request: &EffectRequest, preview: Option<&str>) -> String {
+    let mut covered = vec![
+        json!(request.caller),
+        json!(request.action),
+        json!(request.tool),
+        request.arguments.clone(),
+        json!(request.resources),
+        json!(preview),
+    ];
+    covered.extend(request.context.as_deref().cloned());
+    sha256_hex(format!(
+        "colossus.request.v1\n{}",
+        canonical_json(&covered.into())
+    ))
+}
+
 impl Approval {
-    pub(crate) fn answered(&self, answer: Answer, by: &str) -> Event {
-        let (action, request_hash) = (self.request.action.clone(), self.request_hash.clone());
-        Event::ApprovalAnswered { id: self.id, action, request_hash, answer, by: by.into() }
+    /// Returns the record of an answer. `by` is a caller's id or an approval mode.
+    pub(crate) fn answered(&self, answer: Answer, by: &str) -> RecordedAnswer {
+        RecordedAnswer {
+            id: self.id,
+            action: self.request.action.clone(),
+            request_hash: self.request_hash.clone(),
+            answer,
+            by: by.into(),
+            reason: None,
+            changed: None,
+            expires_at: self.expires_at.filter(|_| answer != Answer::Deny),
+        }
     }
 
+    /// Returns the denial that stands for no answer in time.
+    pub(crate) fn expired(&self) -> RecordedAnswer {
+        RecordedAnswer {
+            reason: Some("nobody answered in time".into()),
+            ..self.answered(Answer::Deny, "expiry")
+        }
+    }
+
+    /// Returns the error of a run that is parked for this approval.
     pub(crate) fn waiting(&self) -> Error {
-        Error::new(ErrorKind::Waiting, format!("{} is waiting for approval {}", self.request.action, self.id))
-            .with_remedy("approve or deny it, then resume the run")
+        let cause = format!(
+            "{} is waiting for approval {}",
+            self.request.action, self.id
+        );
+        Error::new(ErrorKind::Waiting, cause).with_remedy("approve or deny it, then resume the run")
     }
 }

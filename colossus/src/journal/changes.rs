@@ -1,4 +1,4 @@
-//! Wakes those who wait for a commit.
+//! Wakes the tasks that wait for a stream to change.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock};
@@ -6,71 +6,100 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::Journal;
 use crate::domain::lock;
+use crate::ports::Store;
 
-/// How often a store that does not say when it has changed is looked at.
+/// How often a store is read if it does not report the commits of other processes.
 pub const POLL: Duration = Duration::from_millis(250);
-/// The same for one that does, for what falls due by the clock.
+/// How often a store that does report them is read, for what falls due by the clock.
 const SLOW_POLL: Duration = Duration::from_secs(1);
-/// Stands for every stream.
+/// The longest wait for one of this journal's own commits.
+const OWN_COMMIT_LIMIT: Duration = Duration::from_secs(5);
+/// The shortest wait for another process's commit. Each one wakes every waiter, whatever its
+/// stream, so a burst of them is taken as one.
+const OTHER_COMMIT_DELAY: Duration = Duration::from_millis(50);
+
+/// The name that stands for every stream.
 pub const ANY: &str = "*";
 
+/// The tasks that wait for a commit.
 #[derive(Default)]
 pub(super) struct Changes {
-    /// Of this journal's own commits.
-    streams: Mutex<HashMap<String, watch::Sender<()>>>,
-    /// Of the others', once anyone has asked, and if the store tells.
-    foreign: OnceLock<Option<watch::Sender<()>>>,
+    /// By stream, the channel that this journal's next commit to that stream closes.
+    own_commits: Mutex<HashMap<String, watch::Sender<()>>>,
+    /// The channel of other processes' commits. It is set up when it is first needed, and is
+    /// `None` if the store does not report them.
+    other_commits: OnceLock<Option<watch::Sender<()>>>,
 }
 
 impl Changes {
-    pub fn tell<'a>(&self, streams: impl Iterator<Item = &'a str>) {
-        let mut awaited = lock(&self.streams);
-        streams.chain([ANY]).filter_map(|stream| awaited.remove(stream)).for_each(drop);
+    /// Wakes those who wait for one of these streams, or for any.
+    pub fn notify<'a>(&self, streams: impl Iterator<Item = &'a str>) {
+        let mut channels = lock(&self.own_commits);
+        for stream in streams.chain([ANY]) {
+            channels.remove(stream);
+        }
     }
-}
 
-impl Journal {
-    /// Completes once the stream may have changed since this call. Unless it is `shared` with other processes, only
-    /// this journal's own commits count.
-    pub fn changed(&self, stream: &str, shared: bool) -> impl Future<Output = ()> + Send + use<> {
-        let mut own = {
-            let mut awaited = lock(&self.shared.changes.streams);
-            if awaited.len() == awaited.capacity() {
-                awaited.retain(|_, sender| !sender.is_closed());
-            }
-            awaited.entry(stream.into()).or_default().subscribe()
+    /// Completes once the stream may have changed since this call, or after a time limit.
+    pub fn wait(
+        &self,
+        store: &dyn Store,
+        stream: &str,
+        is_shared: bool,
+    ) -> impl Future<Output = ()> + Send + use<> {
+        let mut own_commits = self.subscribe(stream);
+        let other_commits = match self.other_commits(store) {
+            Some(channel) if is_shared => Some(channel.subscribe()),
+            _ => None,
         };
-        let foreign = self.foreign().filter(|_| shared).map(watch::Sender::subscribe);
-        let limit = if shared { self.poll() } else { 5 * SLOW_POLL };
+        let limit = if is_shared {
+            self.poll_interval(store)
+        } else {
+            OWN_COMMIT_LIMIT
+        };
         async move {
-            let foreign = async {
-                match foreign {
-                    Some(mut foreign) => drop(foreign.changed().await),
-                    None => std::future::pending().await,
-                }
-            };
             tokio::select! {
-                _ = own.changed() => {}
-                // Every commit of every other process counts, so a few are let pass.
-                () = async { tokio::join!(foreign, tokio::time::sleep(POLL / 5)).0 } => {}
+                _ = own_commits.changed() => {}
+                () = next_other_commit(other_commits) => {}
                 () = tokio::time::sleep(limit) => {}
             }
         }
     }
 
-    /// The longest that [`changed`](Self::changed) takes.
-    pub fn poll(&self) -> Duration {
-        if self.foreign().is_some() { SLOW_POLL } else { POLL }
+    /// The longest that a wait for a stream which other processes share takes.
+    pub fn poll_interval(&self, store: &dyn Store) -> Duration {
+        if self.other_commits(store).is_some() {
+            SLOW_POLL
+        } else {
+            POLL
+        }
     }
 
-    fn foreign(&self) -> Option<&watch::Sender<()>> {
-        let listen = || {
-            let sender = watch::Sender::new(());
-            let wake = sender.clone();
-            self.shared.store.on_commit(Box::new(move || wake.send_replace(()))).then_some(sender)
-        };
-        self.shared.changes.foreign.get_or_init(listen).as_ref()
+    fn subscribe(&self, stream: &str) -> watch::Receiver<()> {
+        let mut channels = lock(&self.own_commits);
+        // Before the map grows, drop the channels that nobody waits on any more.
+        if channels.len() == channels.capacity() {
+            channels.retain(|_, channel| !channel.is_closed());
+        }
+        channels.entry(stream.into()).or_default().subscribe()
     }
+
+    fn other_commits(&self, store: &dyn Store) -> Option<&watch::Sender<()>> {
+        let listen = || {
+            let channel = watch::Sender::new(());
+            let sender = channel.clone();
+            let is_reported = store.on_commit(Box::new(move || sender.send_replace(())));
+            is_reported.then_some(channel)
+        };
+        self.other_commits.get_or_init(listen).as_ref()
+    }
+}
+
+/// Completes after another process's commit, or never if there is no channel for those.
+async fn next_other_commit(channel: Option<watch::Receiver<()>>) {
+    let Some(mut channel) = channel else {
+        return std::future::pending().await;
+    };
+    let _ = tokio::join!(channel.changed(), tokio::time::sleep(OTHER_COMMIT_DELAY));
 }

@@ -1,158 +1,243 @@
-//! The writes of one transaction, and the state that they lead to.
+//! Turns the batches of one commit into the store's writes: the log, the head and the indexes.
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::keys::{self, Head, Lease};
-use super::listing::{Listing, Located};
-use super::segment::{Body, Segment, Stored};
-use super::{Keys, Rider, damaged};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::batch::{Batch, RecordChange};
+use super::errors::damaged;
+use super::head::{Head, Keys};
+use super::layout::{self, Lease, Position};
+use super::listing::{Listing, Located, ancestors};
+use super::segment::{Body, Segment, StoredRecord};
 use crate::contracts::{COST_KEY, Error, ErrorKind, Event, Result, Spent, TOKENS_KEY, Timestamp};
 use crate::ports::{Snapshot, Write};
 
-const CHECKPOINTS: &str = "audit";
+const CHECKPOINT_STREAM: &str = "audit";
+const CHECKPOINT_ACTOR: &str = "colossus";
 
-/// One barrier of one stream. It applies only if the stream is still as its writer last saw it, which is the fence.
-pub(super) struct Batch {
-    pub segment: Segment,
-    pub expected_lease: Option<Lease>,
-    pub lease: Option<Lease>,
-    /// Changes to records, which are committed with it or else fail it.
-    pub riders: Vec<Rider>,
-}
-
+/// The writes of one transaction, and the state that they lead to.
 pub(super) struct Group<'a> {
     stored: &'a dyn Snapshot,
     keys: Keys<'a>,
+    /// The chain's head after the writes so far.
     pub head: Head,
-    streams: HashMap<String, (u64, Option<Lease>)>,
-    pub writes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    /// Where the writes so far leave each stream that they touch.
+    positions: HashMap<String, Position>,
+    writes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
 }
 
 impl<'a> Group<'a> {
+    /// Starts a group with no writes, on top of what is stored.
     pub fn new(stored: &'a dyn Snapshot, keys: Keys<'a>) -> Result<Self> {
-        Ok(Self { stored, keys, head: keys::read_head(stored)?, streams: HashMap::new(), writes: BTreeMap::new() })
+        Ok(Self {
+            stored,
+            keys,
+            head: Head::read(stored)?,
+            positions: HashMap::new(),
+            writes: BTreeMap::new(),
+        })
     }
 
-    /// The outer error fails the whole group; the inner one only this batch.
-    pub fn add(&mut self, Batch { segment, expected_lease, lease, riders }: Batch) -> Result<Result<()>> {
-        let stream = &segment.stream;
-        if self.state(stream)? != (segment.first_version - 1, expected_lease) {
-            return Ok(Err(Error::new(ErrorKind::Busy, format!("someone else is writing to {stream}"))
-                .with_remedy("wait for that to end")));
+    /// Adds a batch, unless someone else has changed its stream or one of its records.
+    ///
+    /// The inner error refuses only this batch. The outer one fails the whole group.
+    pub fn add(&mut self, batch: Batch) -> Result<Result<()>> {
+        if let Some(refusal) = self.refusal(&batch)? {
+            return Ok(Err(refusal));
         }
-        for Rider(rider) in &riders {
-            if self.state(&rider.stream)? != (rider.first_version - 1, None) {
-                return Ok(Err(Error::new(
-                    ErrorKind::Conflict,
-                    format!("someone else has just changed {}", rider.stream),
-                )
-                .with_remedy("look at it again")));
+        if batch.lease != batch.expected_lease {
+            let key = layout::lease(&batch.segment.stream);
+            match &batch.lease {
+                Some(lease) => self.put(key, lease)?,
+                None => self.remove(key),
             }
         }
-        if lease != expected_lease {
-            self.writes.insert(keys::lease(stream), lease.as_ref().map(keys::encode).transpose()?);
+        self.extend_stream(batch.segment, batch.lease)?;
+        for RecordChange(segment) in batch.changes {
+            self.extend_stream(segment, None)?;
         }
-        self.extend(segment, lease)?;
-        riders.into_iter().try_for_each(|Rider(rider)| self.extend(rider, None)).map(Ok)
+        Ok(Ok(()))
     }
 
-    fn state(&self, stream: &str) -> Result<(u64, Option<Lease>)> {
-        match self.streams.get(stream) {
-            Some(&state) => Ok(state),
-            None => Ok((keys::read_version(self.stored, stream)?, keys::read(self.stored, &keys::lease(stream))?)),
+    /// Adds a record whose evidence holds the head's signature, so that an export carries it.
+    /// A journal without keys has no checkpoints.
+    pub fn add_checkpoint(&mut self) -> Result<()> {
+        let Some(signature) = &self.head.signature else {
+            return Ok(());
+        };
+        let context = BTreeMap::from([
+            ("public_key".into(), hex::encode(signature.public_key)),
+            ("signature".into(), hex::encode(&signature.bytes)),
+        ]);
+        let record = StoredRecord::draft(&Event::Checkpoint, context, Timestamp::now(), self.keys)?;
+        let version = layout::read_version(self.stored, CHECKPOINT_STREAM)? + 1;
+        self.append_to_log(Segment::new(
+            CHECKPOINT_STREAM.into(),
+            CHECKPOINT_ACTOR.into(),
+            version,
+            vec![record],
+        ))
+    }
+
+    /// Writes all that follows from a segment of the log: its stream's pointer to it, its index
+    /// entries, and what its callers have spent.
+    pub fn derive(&mut self, segment: &Segment) -> Result<()> {
+        let pointer_key = layout::stream(&segment.stream, segment.last_version());
+        self.put(pointer_key, &segment.last_sequence())?;
+        self.update_indexes(segment, |_| true)?;
+        self.charge_callers(segment)?;
+        self.add_daily_usage(segment)
+    }
+
+    /// Writes what follows from a segment of format 1, and what that format did not derive.
+    pub fn derive_since_format_2(&mut self, segment: &Segment) -> Result<()> {
+        self.update_indexes(segment, |listing| listing.is_since_format_2)?;
+        self.add_daily_usage(segment)
+    }
+
+    /// Reads a value as it will be after the writes so far.
+    pub fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
+        match self.writes.get(key) {
+            Some(written) => written.as_deref().map(layout::decode).transpose(),
+            None => layout::read(self.stored, key),
         }
     }
 
-    fn extend(&mut self, segment: Segment, lease: Option<Lease>) -> Result<()> {
-        if segment.records.iter().any(|record| record.event_type == "session.erased") {
-            self.erase(&segment.stream)?;
-        }
-        self.streams.insert(segment.stream.clone(), (segment.last_version(), lease));
-        if segment.records.is_empty() { Ok(()) } else { self.append(segment) }
+    pub fn put(&mut self, key: Vec<u8>, value: &impl Serialize) -> Result<()> {
+        self.writes.insert(key, Some(layout::encode(value)?));
+        Ok(())
     }
 
-    /// Puts the head's signature into the evidence, where an export carries it.
-    pub fn checkpoint(&mut self) -> Result<()> {
-        let Some(signature) = &self.head.signature else { return Ok(()) };
-        let context = [("public_key", &signature.public_key[..]), ("signature", &signature.bytes)];
-        let record = Stored::draft(
-            &Event::Checkpoint,
-            context.map(|(key, bytes)| (key.into(), hex::encode(bytes))).into(),
-            Timestamp::now(),
-            self.keys,
-        )?;
-        let version = keys::read_version(self.stored, CHECKPOINTS)? + 1;
-        self.append(Segment::new(CHECKPOINTS.into(), "colossus".into(), version, vec![record]))
+    pub fn remove(&mut self, key: Vec<u8>) {
+        self.writes.insert(key, None);
     }
 
     pub fn into_writes(self) -> Vec<Write> {
         self.writes.into_iter().collect()
     }
 
-    fn append(&mut self, mut segment: Segment) -> Result<()> {
-        self.head = segment.seal(&self.head, self.keys);
-        self.writes.insert(keys::HEAD.into(), Some(keys::encode(&self.head)?));
-        self.put(keys::log(segment.last_sequence()), &segment)?;
+    /// Why the batch cannot be applied, if it cannot.
+    fn refusal(&self, batch: &Batch) -> Result<Option<Error>> {
+        if !self.comes_next(&batch.segment, batch.expected_lease)? {
+            let cause = format!("someone else is writing to {}", batch.segment.stream);
+            return Ok(Some(
+                Error::new(ErrorKind::Busy, cause).with_remedy("wait for that to end"),
+            ));
+        }
+        for RecordChange(segment) in &batch.changes {
+            if !self.comes_next(segment, None)? {
+                let cause = format!("someone else has just changed {}", segment.stream);
+                return Ok(Some(
+                    Error::new(ErrorKind::Conflict, cause).with_remedy("look at it again"),
+                ));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether the segment starts where its stream ends, and the stream has the expected lease.
+    fn comes_next(&self, segment: &Segment, expected_lease: Option<Lease>) -> Result<bool> {
+        let position = match self.positions.get(&segment.stream) {
+            Some(position) => position,
+            None => &layout::read_position(self.stored, &segment.stream)?,
+        };
+        Ok(position.version == segment.first_version - 1 && position.lease == expected_lease)
+    }
+
+    fn extend_stream(&mut self, segment: Segment, lease: Option<Lease>) -> Result<()> {
+        if segment.has_event("session.erased") {
+            self.erase_payloads(&segment.stream)?;
+            // The value tells this erasure from a later one.
+            let sequence = self.head.sequence;
+            self.put(layout::UNPURGED.into(), &sequence)?;
+        }
+        let position = Position {
+            stream: segment.stream.clone(),
+            version: segment.last_version(),
+            lease,
+        };
+        self.positions.insert(segment.stream.clone(), position);
+        if segment.records.is_empty() {
+            return Ok(());
+        }
+        self.append_to_log(segment)
+    }
+
+    fn append_to_log(&mut self, mut segment: Segment) -> Result<()> {
+        let head = segment.seal(&self.head, self.keys);
+        self.put(layout::HEAD.into(), &head)?;
+        self.head = head;
+        self.put(layout::log(segment.last_sequence()), &segment)?;
         self.derive(&segment)
     }
 
-    fn erase(&mut self, stream: &str) -> Result<()> {
+    /// Removes the payloads of a stream's stored records, and takes those out of the indexes.
+    fn erase_payloads(&mut self, stream: &str) -> Result<()> {
         let stored = self.stored;
-        keys::walk(stored, (keys::stream(stream, 0), &keys::stream(stream, u64::MAX)), |_, pointer| {
-            let key = keys::log(keys::decode(&pointer)?);
-            let segment = keys::read::<Segment>(stored, &key)?.filter(|segment| segment.stream == stream);
-            let mut segment = segment.ok_or_else(|| damaged(format!("a record of {stream} is missing")))?;
-            segment.records.iter_mut().for_each(|record| record.body = Body::Erased);
-            self.put(key, &segment).and_then(|()| self.index(&segment)).map(|()| true)
-        })
+        for entry in layout::walk(stored, layout::stream_from(stream, 0)) {
+            let (_, pointer) = entry?;
+            let key = layout::log(layout::decode(&pointer)?);
+            let mut segment = layout::read::<Segment>(stored, &key)?
+                .filter(|segment| segment.stream == stream)
+                .ok_or_else(|| damaged(format!("a record of {stream} is missing")))?;
+            for record in &mut segment.records {
+                record.body = Body::Erased;
+            }
+            self.put(key, &segment)?;
+            self.update_indexes(&segment, |_| true)?;
+        }
+        Ok(())
     }
 
-    /// Writes all that follows from a segment of the log.
-    pub fn derive(&mut self, segment: &Segment) -> Result<()> {
-        self.put(keys::stream(&segment.stream, segment.last_version()), &segment.last_sequence())?;
-        self.index(segment).and_then(|()| self.charge(segment))
-    }
-
-    fn index(&mut self, segment: &Segment) -> Result<()> {
+    fn update_indexes(&mut self, segment: &Segment, is_wanted: fn(&Listing) -> bool) -> Result<()> {
         for (index, record) in segment.records.iter().enumerate() {
-            for Listing { key, is_listed, .. } in segment.listings(index) {
-                if !is_listed || record.is_erased() {
-                    self.writes.insert(key, None);
+            for listing in segment.listings(index).into_iter().filter(is_wanted) {
+                if !listing.is_listed || record.is_erased() {
+                    self.remove(listing.key);
                     continue;
                 }
-                let last = segment.version(index);
-                let first = self.get::<Located>(&key)?.map_or(last, |earlier| earlier.first);
-                self.put(key, &Located { stream: segment.stream.clone(), first, last })?;
+                let version = segment.version(index);
+                let earlier: Option<Located> = self.get(&listing.key)?;
+                let located = Located {
+                    stream: segment.stream.clone(),
+                    first: earlier.map_or(version, |earlier| earlier.first),
+                    last: version,
+                };
+                self.put(listing.key, &located)?;
             }
         }
         Ok(())
     }
 
-    /// Adds the model calls to the totals of their caller and of its parents.
-    fn charge(&mut self, segment: &Segment) -> Result<()> {
-        let sum = |key: &str| {
-            let values = segment.records.iter().filter_map(|record| record.context.get(key)?.parse::<u64>().ok());
-            values.fold(0, u64::saturating_add)
+    /// Adds the segment's model calls to the totals of its caller, and of each caller above it.
+    fn charge_callers(&mut self, segment: &Segment) -> Result<()> {
+        let spent = Spent {
+            tokens: sum_of_context(segment, TOKENS_KEY),
+            cost_usd: sum_of_context(segment, COST_KEY) as f64 / 1e9,
         };
-        let spent = Spent { tokens: sum(TOKENS_KEY), cost_usd: sum(COST_KEY) as f64 / 1e9 };
-        let ends = segment.actor.match_indices('/').map(|(at, _)| at).chain([segment.actor.len()]);
-        for key in ends.filter(|_| spent.tokens > 0).map(|end| keys::spent(&segment.actor[..end])) {
+        if spent.tokens == 0 {
+            return Ok(());
+        }
+        let actor = segment.actor.as_str();
+        for caller in ancestors(actor).chain([actor]) {
+            let key = layout::spent(caller);
             let mut total: Spent = self.get(&key)?.unwrap_or_default();
             total += spent;
             self.put(key, &total)?;
         }
         Ok(())
     }
+}
 
-    pub fn get<T: serde::de::DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
-        match self.writes.get(key) {
-            Some(written) => written.as_deref().map(keys::decode).transpose(),
-            None => keys::read(self.stored, key),
-        }
-    }
-
-    pub fn put(&mut self, key: Vec<u8>, value: &impl serde::Serialize) -> Result<()> {
-        self.writes.insert(key, Some(keys::encode(value)?));
-        Ok(())
-    }
+/// Adds up the numbers that a segment's records have under one key of their context.
+fn sum_of_context(segment: &Segment, key: &str) -> u64 {
+    let texts = segment
+        .records
+        .iter()
+        .filter_map(|record| record.context.get(key));
+    texts
+        .filter_map(|text| text.parse().ok())
+        .fold(0, u64::saturating_add)
 }

@@ -1,32 +1,21 @@
+//! Adds events to one stream.
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::Either;
 
-use super::group::Batch;
-use super::keys::Lease;
-use super::segment::{Segment, Stored};
-use super::{Journal, Rider};
+use super::batch::{Batch, RecordChange};
+use super::handle::Journal;
+use super::layout::{Lease, Position};
+use super::segment::{Segment, StoredRecord};
 use crate::contracts::{CAUSE_KEY, Error, ErrorKind, Event, Result, Timestamp};
 use crate::domain::lock;
 
-/// A stream as it was read. A writer that starts here fails if anyone has changed it since.
-#[derive(Clone, Debug)]
-pub struct Position {
-    pub stream: String,
-    pub version: u64,
-    pub lease: Option<Lease>,
-}
-
-impl Position {
-    pub fn new_stream(stream: String) -> Self {
-        Self { stream, version: 0, lease: None }
-    }
-}
-
 /// Gathers one stream's events in memory, and makes them durable at barriers.
 ///
-/// The first barrier takes the stream's lease, and [`finish`](Self::finish) gives it up.
+/// The first barrier takes the stream's lease, and [`finish`](Self::finish) gives it up. Once a
+/// barrier has failed, every later one fails too.
 pub struct StreamWriter {
     journal: Arc<Journal>,
     actor: String,
@@ -38,73 +27,115 @@ pub struct StreamWriter {
 struct State {
     /// Where the stream will be once the submitted batches are committed.
     submitted: Position,
-    gathered: Vec<Stored>,
-    riders: Vec<Rider>,
+    /// The events for the next barrier.
+    records: Vec<StoredRecord>,
+    /// The changes to records of work for the next barrier.
+    changes: Vec<RecordChange>,
     failure: Option<Error>,
 }
 
+impl State {
+    fn latest_version(&self) -> u64 {
+        self.submitted.version + self.records.len() as u64
+    }
+}
+
 impl StreamWriter {
-    /// `context` goes on every record. If the process dies, recovery reads from version `since`.
+    /// A writer that goes on from `start`, and puts `context` on every record.
+    ///
+    /// If the process dies, recovery reads the stream from the version `since`.
     pub fn new(
         journal: Arc<Journal>,
-        at: Position,
+        start: Position,
         actor: &str,
         context: BTreeMap<String, String>,
         since: u64,
     ) -> Self {
-        let lease = Lease { owner: journal.shared.owner, since };
-        let state = Mutex::new(State { submitted: at, gathered: Vec::new(), riders: Vec::new(), failure: None });
-        Self { journal, actor: actor.into(), context, lease, state }
+        let lease = Lease {
+            owner: journal.shared.owner,
+            since,
+        };
+        let state = State {
+            submitted: start,
+            records: Vec::new(),
+            changes: Vec::new(),
+            failure: None,
+        };
+        Self {
+            journal,
+            actor: actor.into(),
+            context,
+            lease,
+            state: Mutex::new(state),
+        }
     }
 
-    /// Returns the event's version. A failure surfaces at the next barrier.
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    /// The stream's name.
+    pub fn name(&self) -> String {
+        lock(&self.state).submitted.stream.clone()
+    }
+
+    /// The version of the latest event, durable or not.
+    pub fn version(&self) -> u64 {
+        lock(&self.state).latest_version()
+    }
+
+    /// Adds an event to the next barrier, and returns its version. That barrier reports a failure.
     pub fn record(&self, event: &Event) -> u64 {
         self.record_at(event, Timestamp::now())
     }
 
-    /// For an event whose time is also shown before it is read back.
-    pub fn record_at(&self, event: &Event, at: Timestamp) -> u64 {
-        let draft = Stored::draft(event, self.context.clone(), at, self.journal.shared.keys());
+    /// Records an event with a given time, for when that time is shown before it is read back.
+    pub fn record_at(&self, event: &Event, time: Timestamp) -> u64 {
+        let keys = self.journal.shared.keys();
+        let draft = StoredRecord::draft(event, self.context.clone(), time, keys);
         let mut state = lock(&self.state);
         match draft {
-            Ok(draft) => state.gathered.push(draft),
+            Ok(record) => state.records.push(record),
             Err(error) => state.failure = Some(error),
         }
-        state.submitted.version + state.gathered.len() as u64
+        state.latest_version()
     }
 
-    /// Has the next barrier commit these too, or fail.
-    pub fn carry(&self, riders: Vec<Rider>) {
-        lock(&self.state).riders.extend(riders.into_iter().map(|rider| rider.caused_by(self.context.get(CAUSE_KEY))));
+    /// Adds changes to records of work to the next barrier, which fails if one has a conflict.
+    pub fn add_changes(&self, changes: Vec<RecordChange>) {
+        let cause = self.context.get(CAUSE_KEY);
+        let changes = changes.into_iter().map(|change| change.caused_by(cause));
+        lock(&self.state).changes.extend(changes);
     }
 
-    /// A barrier that adds `event` and the riders, or on a `Conflict` neither. Nothing else may be recorded meanwhile.
-    pub async fn barrier_with(&self, event: &Event, riders: Vec<Rider>) -> Result<()> {
+    /// Returns once all that was recorded is durable.
+    ///
+    /// Fails with `Busy` if someone else has written to the stream or taken its lease.
+    pub async fn barrier(&self) -> Result<()> {
+        self.keep_failure(self.submit(Some(self.lease)).await)
+    }
+
+    /// Commits `event` together with changes to records of work.
+    ///
+    /// On a `Conflict` neither is stored, and the writer can go on. Nothing else may be recorded
+    /// until this returns.
+    pub async fn barrier_with(&self, event: &Event, changes: Vec<RecordChange>) -> Result<()> {
+        // Earlier events go in a batch of their own, so that a conflict does not lose them.
         self.flush();
         self.record(event);
-        self.carry(riders);
+        self.add_changes(changes);
         match self.submit(Some(self.lease)).await {
             Err(conflict) if conflict.kind() == ErrorKind::Conflict => {
                 lock(&self.state).submitted.version -= 1;
                 Err(conflict)
             }
-            outcome => self.settle(outcome),
+            outcome => self.keep_failure(outcome),
         }
     }
 
-    pub fn name(&self) -> String {
-        lock(&self.state).submitted.stream.clone()
-    }
-
-    /// The version of the latest event.
-    pub fn version(&self) -> u64 {
-        let state = lock(&self.state);
-        state.submitted.version + state.gathered.len() as u64
-    }
-
-    /// Returns once all that was recorded is durable.
-    pub async fn barrier(&self) -> Result<()> {
-        self.settle(self.submit(Some(self.lease)).await)
+    /// Whether any event waits for the next barrier.
+    pub fn has_unsubmitted(&self) -> bool {
+        !lock(&self.state).records.is_empty()
     }
 
     /// Starts a barrier without waiting for it. If it fails, so does the next one.
@@ -112,30 +143,34 @@ impl StreamWriter {
         drop(self.submit(Some(self.lease)));
     }
 
-    /// The last barrier.
+    /// Makes all that was recorded durable, and gives up the stream's lease.
     pub async fn finish(&self) -> Result<()> {
-        self.settle(self.submit(None).await)
+        self.keep_failure(self.submit(None).await)
     }
 
+    /// Queues all that was recorded as one batch, which leaves the stream with `lease`.
     fn submit(&self, lease: Option<Lease>) -> impl Future<Output = Result<()>> + use<> {
         let mut state = lock(&self.state);
         if let Some(failure) = &state.failure {
             return Either::Left(std::future::ready(Err(failure.clone())));
         }
-        let (stream, records) = (state.submitted.stream.clone(), std::mem::take(&mut state.gathered));
-        let segment = Segment::new(stream, self.actor.clone(), state.submitted.version + 1, records);
-        state.submitted.version = segment.last_version();
-        let expected_lease = std::mem::replace(&mut state.submitted.lease, lease);
-        // Queued under the lock, so that concurrent barriers commit in version order.
-        Either::Right(self.journal.writer.submit(Batch {
-            segment,
-            expected_lease,
+        let stream = state.submitted.stream.clone();
+        let first_version = state.submitted.version + 1;
+        let records = std::mem::take(&mut state.records);
+        let batch = Batch {
+            segment: Segment::new(stream, self.actor.clone(), first_version, records),
+            expected_lease: state.submitted.lease,
             lease,
-            riders: std::mem::take(&mut state.riders),
-        }))
+            changes: std::mem::take(&mut state.changes),
+        };
+        state.submitted.version = batch.segment.last_version();
+        state.submitted.lease = lease;
+        // It is queued under the lock, so that concurrent barriers commit in version order.
+        Either::Right(self.journal.writer.submit(batch))
     }
 
-    fn settle(&self, outcome: Result<()>) -> Result<()> {
+    /// Remembers the writer's first failure, and returns that one in place of any later one.
+    fn keep_failure(&self, outcome: Result<()>) -> Result<()> {
         outcome.map_err(|error| lock(&self.state).failure.get_or_insert(error).clone())
     }
 }

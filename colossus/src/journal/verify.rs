@@ -1,168 +1,262 @@
+//! Checks the hash chain, the indexes and the anchor, and finds where any damage starts.
+
 use std::collections::{HashMap, HashSet};
 
-use super::keys::{self, Head};
-use super::listing::{Listing, Located};
-use super::segment::Segment;
+use super::head::Head;
+use super::layout;
+use super::listing::Located;
+use super::segment::{Segment, SegmentFault};
 use super::view::View;
 use crate::contracts::{AnchorState, ErrorKind, Result, Verification};
-use crate::ports::Order;
 
-/// How much of the log's end an incremental check reads.
+/// The most segments that a quick check reads from the log's end.
 const TAIL_SEGMENTS: usize = 16;
+/// A quick check takes no further segment once it has this many bytes.
 const TAIL_BYTES: usize = 1 << 20;
 
 const UNINDEXED: &str = "an index has lost it, which rebuilding the indexes mends";
 
-/// What a walk has seen that bears on later records.
-#[derive(Default)]
-struct Seen {
-    erased: HashSet<String>,
-    /// The index entries that are absent, which a later record may explain, each with the head before its own.
-    unlisted: HashMap<Vec<u8>, (u64, [u8; 32])>,
-}
-
-/// What a verification covers besides the chain.
+/// What a verification covers.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Extent {
     Chain,
-    Indexes,
+    ChainAndIndexes,
 }
 
 impl View<'_> {
-    /// Checks everything, in bounded memory. `progress` is told how many records are done, and of how many.
+    /// Checks everything, in bounded memory.
+    ///
+    /// `progress` is told how many records are done, and how many there are.
     pub fn verify(&self, mut progress: impl FnMut(u64, u64)) -> Result<Verification> {
         let total = self.event_count().unwrap_or(0);
-        self.against_anchor(self.verify_after(Head::EMPTY, Extent::Indexes, |done| progress(done, total))?)
+        let chain = self.verify_after(Head::EMPTY, Extent::ChainAndIndexes, |done| {
+            progress(done, total)
+        })?;
+        self.compare_with_anchor(chain)
     }
 
-    /// Checks the newest records and the anchor, at the same cost for any journal. Damage is then traced to its start.
+    /// Checks the newest records and the anchor, at the same cost for a journal of any size.
+    ///
+    /// If it finds damage, it checks everything to find where that starts.
     pub fn verify_tail(&self) -> Result<Verification> {
-        let (mut start, mut end, mut bytes) = (Head::EMPTY, u64::MAX, 0);
+        if let Some(start) = self.head_before_tail()? {
+            let tail = self.verify_after(start, Extent::ChainAndIndexes, |_| {})?;
+            if tail.ok {
+                return self.compare_with_anchor(tail);
+            }
+        }
+        self.verify(|_, _| {})
+    }
+
+    /// Checks the records that follow `start`, which is taken to be good. It ignores the anchor.
+    pub(super) fn verify_after(
+        &self,
+        start: Head,
+        extent: Extent,
+        progress: impl FnMut(u64),
+    ) -> Result<Verification> {
+        let mut verifier = Verifier {
+            view: self,
+            extent,
+            is_format_1: matches!(Head::stored_format(self.snapshot), Ok(1)),
+            last_good: start,
+            erased_streams: HashSet::new(),
+            absent_entries: HashMap::new(),
+        };
+        let fault = match verifier.check_log(progress) {
+            Err(error) if error.kind() == ErrorKind::Damaged => {
+                Some("the store cannot be read from here on")
+            }
+            outcome => outcome?,
+        };
+
+        let first_unindexed = verifier
+            .absent_entries
+            .values()
+            .min_by_key(|head| head.sequence);
+        if fault.is_none()
+            && let Some(head) = first_unindexed
+        {
+            return Ok(Verification::new(
+                head.sequence,
+                hex::encode(head.hash),
+                Some(UNINDEXED),
+            ));
+        }
+        let last_good = verifier.last_good;
+        Ok(Verification::new(
+            last_good.sequence,
+            hex::encode(last_good.hash),
+            fault,
+        ))
+    }
+
+    /// The head before the newest few segments, or `None` if the whole log has to be checked.
+    fn head_before_tail(&self) -> Result<Option<Head>> {
+        let mut start = Head::EMPTY;
+        let mut end = u64::MAX;
+        let mut bytes = 0;
         for _ in 0..TAIL_SEGMENTS {
-            let newest = self.snapshot.scan(&keys::log(0)[..]..=&keys::log(end)[..], Order::Descending, 1)?.pop();
-            let Some((_, value)) = newest else { return self.verify(|_, _| {}) };
+            let keys = layout::log(0)..=layout::log(end);
+            let Some((_, value)) = layout::last_entry(self.snapshot, keys)? else {
+                return Ok(None);
+            };
             if bytes >= TAIL_BYTES {
                 break;
             }
-            let Ok(Segment { first_sequence, previous_hash, .. }) = keys::decode(&value) else {
-                return self.verify(|_, _| {});
+            let Ok(segment) = layout::decode::<Segment>(&value) else {
+                return Ok(None);
             };
-            (end, bytes) = (first_sequence.saturating_sub(1), bytes + value.len());
-            start = Head { sequence: end, hash: previous_hash, ..Head::EMPTY };
+            bytes += value.len();
+            end = segment.first_sequence.saturating_sub(1);
+            start = Head::unsigned(end, segment.previous_hash);
         }
-        match self.verify_after(start, Extent::Indexes, |_| {})? {
-            tail if tail.ok => self.against_anchor(tail),
-            _ => self.verify(|_, _| {}),
-        }
+        Ok(Some(start))
     }
 
-    pub(super) fn verify_after(
-        &self,
-        mut good: Head,
-        extent: Extent,
-        mut progress: impl FnMut(u64),
-    ) -> Result<Verification> {
-        let (mut fault, mut seen) = (None, Seen::default());
-        let range = (keys::log(good.sequence.saturating_add(1)), &keys::log(u64::MAX)[..]);
-        let walked = keys::walk(self.snapshot, range, |key, value| {
-            let Ok(mut segment) = keys::decode::<Segment>(&value) else {
-                fault = Some("it cannot be decoded");
-                return Ok(false);
-            };
-            let follows = (segment.first_sequence.wrapping_sub(1), segment.previous_hash) == (good.sequence, good.hash);
-            let bad = match segment.open(self.keys) {
-                _ if !follows || segment.last_sequence() != keys::number(&key) || segment.records.is_empty() => {
-                    Some((0, "it is missing, out of order, or not what the next record follows"))
-                }
-                Err(bad) => Some(bad),
-                Ok(()) => self.fault_around(&segment, extent, &mut seen)?,
-            };
-            match bad {
-                None => good = segment.head(),
-                Some((0, _)) => {}
-                Some((index, _)) => {
-                    (good.sequence, good.hash) = (segment.sequence(index - 1), segment.hash_before(index))
-                }
-            }
-            progress(good.sequence);
-            fault = bad.map(|(_, fault)| fault);
-            Ok(fault.is_none())
-        });
-        let fault = match walked.and_then(|()| self.head()) {
-            _ if fault.is_some() => fault,
-            Ok(head) => (head != good).then_some("the records do not end at the journal's head"),
-            Err(damage) if damage.kind() == ErrorKind::Damaged => Some("the store cannot be read from here on"),
-            Err(other) => return Err(other),
+    /// Turns the verification of a whole chain into a failure if the anchor disagrees with it.
+    fn compare_with_anchor(&self, chain: Verification) -> Result<Verification> {
+        if !chain.ok {
+            return Ok(chain);
+        }
+        let Some(fault) = self.anchor_fault()? else {
+            return Ok(chain);
         };
-        Ok(match seen.unlisted.into_values().min().filter(|_| fault.is_none()) {
-            Some((sequence, hash)) => Verification::new(sequence, hex::encode(hash), Some(UNINDEXED)),
-            None => Verification::new(good.sequence, hex::encode(good.hash), fault),
-        })
+        let mut failure = Verification::new(chain.event_count, chain.head_hash, Some(&fault));
+        let anchor = self.anchor_status()?;
+        if anchor.status == AnchorState::Diverged {
+            failure.first_bad_sequence = anchor.sequence;
+        }
+        Ok(failure)
     }
+}
 
-    /// What the hashes do not cover: that an erasure was recorded, and that the indexes lead to the records.
-    fn fault_around(
-        &self,
-        segment: &Segment,
-        extent: Extent,
-        Seen { erased, unlisted }: &mut Seen,
-    ) -> Result<Option<(usize, &'static str)>> {
-        if extent == Extent::Chain {
-            return Ok(None);
-        }
-        let pointer = self.snapshot.get(&keys::stream(&segment.stream, segment.last_version()))?;
-        if pointer != Some(keys::encode(&segment.last_sequence())?) {
-            return Ok(Some((0, UNINDEXED)));
-        }
-        if self.lacks_lease(segment)? {
-            return Ok(Some((segment.records.len() - 1, UNINDEXED)));
-        }
-        if let Some(index) = segment.records.iter().position(|record| record.is_erased()) {
-            if !erased.contains(&segment.stream) && !self.is_erased(&segment.stream).unwrap_or(false) {
-                return Ok(Some((index, "its payload is gone, and its session was not erased")));
+/// One pass over the log, with what it has seen that bears on later records.
+struct Verifier<'a> {
+    view: &'a View<'a>,
+    extent: Extent,
+    /// True if the store has not been upgraded, and so lacks the later indexes.
+    is_format_1: bool,
+    /// The head after the last record that was found good.
+    last_good: Head,
+    erased_streams: HashSet<String>,
+    /// Index entries that are absent, which is right only if a later record removed them. Each has
+    /// the head before the record that added it.
+    absent_entries: HashMap<Vec<u8>, Head>,
+}
+
+impl Verifier<'_> {
+    /// Checks each segment after `last_good`. Returns what is wrong with the first bad record.
+    fn check_log(&mut self, mut progress: impl FnMut(u64)) -> Result<Option<&'static str>> {
+        let keys = layout::log_from(self.last_good.sequence.saturating_add(1));
+        for entry in layout::walk(self.view.snapshot, keys) {
+            let (key, value) = entry?;
+            let Ok(mut segment) = layout::decode::<Segment>(&value) else {
+                return Ok(Some("it cannot be decoded"));
+            };
+            let fault = self.check_segment(&mut segment, &key)?;
+            match &fault {
+                None => self.last_good = segment.head(),
+                Some(fault) if fault.index > 0 => self.last_good = segment.head_before(fault.index),
+                Some(_) => {}
             }
-            erased.insert(segment.stream.clone());
-            return Ok(None);
-        }
-        let listings = (0..segment.records.len())
-            .flat_map(|index| segment.listings(index).into_iter().map(move |listing| (index, listing)));
-        for (index, Listing { key, is_listed, is_passing }) in listings {
-            let entry = keys::read::<Located>(self.snapshot, &key);
-            if !is_listed {
-                unlisted.remove(&key);
-            } else if !matches!(entry, Ok(Some(at)) if at.stream == segment.stream && (at.first..=at.last).contains(&segment.version(index)))
-            {
-                if !is_passing {
-                    return Ok(Some((index, UNINDEXED)));
-                }
-                unlisted.insert(key, (segment.sequence(index) - 1, segment.hash_before(index)));
+            progress(self.last_good.sequence);
+            if let Some(fault) = fault {
+                return Ok(Some(fault.cause));
             }
+        }
+        if self.view.head()? != self.last_good {
+            return Ok(Some("the records do not end at the journal's head"));
         }
         Ok(None)
     }
 
-    /// Whether a stream ends here, in the middle of an effect, with no lease by which recovery would find it.
+    fn check_segment(&mut self, segment: &mut Segment, key: &[u8]) -> Result<Option<SegmentFault>> {
+        let previous = segment.head_before(0);
+        let is_in_place = previous.sequence == self.last_good.sequence
+            && previous.hash == self.last_good.hash
+            && segment.last_sequence() == layout::number_in(key);
+        if !is_in_place || segment.records.is_empty() {
+            let cause = "it is missing, out of order, or not what the next record follows";
+            return Ok(Some(SegmentFault::at(0, cause)));
+        }
+        if let Err(fault) = segment.open(self.view.keys) {
+            return Ok(Some(fault));
+        }
+        match self.extent {
+            Extent::Chain => Ok(None),
+            Extent::ChainAndIndexes => self.check_beyond_hashes(segment),
+        }
+    }
+
+    /// Checks what the hashes do not cover: that an erasure was recorded, and that the indexes
+    /// lead to the records.
+    fn check_beyond_hashes(&mut self, segment: &Segment) -> Result<Option<SegmentFault>> {
+        let pointer_key = layout::stream(&segment.stream, segment.last_version());
+        let expected_pointer = layout::encode(&segment.last_sequence())?;
+        if self.view.snapshot.get(&pointer_key)? != Some(expected_pointer) {
+            return Ok(Some(SegmentFault::at(0, UNINDEXED)));
+        }
+        if self.lacks_lease(segment)? {
+            return Ok(Some(SegmentFault::at(segment.records.len() - 1, UNINDEXED)));
+        }
+        Ok(
+            match segment.records.iter().position(|record| record.is_erased()) {
+                Some(index) => self.check_erasure(&segment.stream, index),
+                None => self.check_listings(segment),
+            },
+        )
+    }
+
+    /// Whether a stream ends here, within an effect, with no lease by which recovery would find it.
     fn lacks_lease(&self, segment: &Segment) -> Result<bool> {
         if !segment.ends_within_an_effect() {
             return Ok(false);
         }
-        let later = self.snapshot.scan(
-            &keys::stream(&segment.stream, segment.last_version().saturating_add(1))[..]
-                ..=&keys::stream(&segment.stream, u64::MAX)[..],
-            Order::Ascending,
-            1,
-        )?;
-        Ok(later.is_empty() && self.snapshot.get(&keys::lease(&segment.stream))?.is_none())
+        let snapshot = self.view.snapshot;
+        let later = layout::stream_from(&segment.stream, segment.last_version().saturating_add(1));
+        let is_last = layout::first_entry(snapshot, later)?.is_none();
+        Ok(is_last && snapshot.get(&layout::lease(&segment.stream))?.is_none())
     }
 
-    fn against_anchor(&self, chain: Verification) -> Result<Verification> {
-        if !chain.ok {
-            return Ok(chain);
+    /// Checks that the stream of a record which has no payload was erased.
+    fn check_erasure(&mut self, stream: &str, index: usize) -> Option<SegmentFault> {
+        if self.erased_streams.contains(stream) || self.view.is_erased(stream).unwrap_or(false) {
+            self.erased_streams.insert(stream.into());
+            return None;
         }
-        let Some(fault) = self.anchor_fault()? else { return Ok(chain) };
-        let anchor = self.anchor_status()?;
-        let found = Verification::new(chain.event_count, chain.head_hash, Some(&fault));
-        let diverged = anchor.sequence.filter(|_| anchor.status == AnchorState::Diverged);
-        Ok(Verification { first_bad_sequence: diverged.or(found.first_bad_sequence), ..found })
+        Some(SegmentFault::at(
+            index,
+            "its payload is gone, and its session was not erased",
+        ))
+    }
+
+    fn check_listings(&mut self, segment: &Segment) -> Option<SegmentFault> {
+        for index in 0..segment.records.len() {
+            for listing in segment.listings(index) {
+                if listing.is_since_format_2 && self.is_format_1 {
+                    continue;
+                }
+                if !listing.is_listed {
+                    self.absent_entries.remove(&listing.key);
+                } else if !self.leads_to_record(&listing.key, segment, index) {
+                    if !listing.is_temporary {
+                        return Some(SegmentFault::at(index, UNINDEXED));
+                    }
+                    self.absent_entries
+                        .insert(listing.key, segment.head_before(index));
+                }
+            }
+        }
+        None
+    }
+
+    /// Whether the index entry with this key exists, and covers the record at `index`.
+    fn leads_to_record(&self, key: &[u8], segment: &Segment, index: usize) -> bool {
+        let Ok(Some(entry)) = layout::read::<Located>(self.view.snapshot, key) else {
+            return false;
+        };
+        entry.stream == segment.stream
+            && (entry.first..=entry.last).contains(&segment.version(index))
     }
 }

@@ -1,22 +1,41 @@
+//! Reads events from one snapshot of the store, and checks each against its hashes.
+
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use super::keys::{self, Head, Lease, PAGE};
+use super::errors::{damaged, unreadable};
+use super::head::{Head, Keys};
+use super::key_usage::KeyUsage;
+use super::layout::{self, PAGE, Position};
+use super::listing::Kind;
 use super::segment::Segment;
-use super::{Keys, Kind, Located, Position, Roll, damaged};
-use crate::contracts::{AuditRecord, Error, ErrorKind, Event, QUEUE, Result, Spent, Timestamp, WorkflowRunId};
+use crate::contracts::{AuditRecord, Error, Event, Result, Spent, Timestamp, WorkflowRunId};
 use crate::ports::{Order, Snapshot, Store};
 
 /// The key of the evidence's context that names the workflow run of which an event is a part.
 pub const WORKFLOW_KEY: &str = "workflow_run_id";
 
+/// The journal at one instant. Its methods block, so [`Journal::read`](super::Journal::read) lends
+/// one off the executor.
+pub struct View<'a> {
+    pub(super) snapshot: &'a dyn Snapshot,
+    pub(super) store: &'a dyn Store,
+    pub(super) keys: Keys<'a>,
+    /// The number by which this journal's leases name it.
+    pub(super) owner: u64,
+}
+
 /// An event that matched its hashes when it was read.
 pub struct Record {
+    /// Its place in the whole journal.
     pub sequence: u64,
+    /// Its place in its stream.
     pub version: u64,
     pub timestamp: Timestamp,
+    /// The id of the caller who caused it.
     pub actor: String,
+    /// The ids and the action that it concerns.
     pub context: BTreeMap<String, String>,
     pub event: Event,
 }
@@ -27,211 +46,185 @@ impl Record {
         self.context.get(kind.id_key())?.parse().ok()
     }
 
+    /// The workflow run of which the event is a part.
     pub fn workflow_run(&self) -> Option<WorkflowRunId> {
         self.context.get(WORKFLOW_KEY)?.parse().ok()
     }
 }
 
-/// The journal at one instant.
-pub struct View<'a> {
-    pub(super) snapshot: &'a dyn Snapshot,
-    pub(super) store: &'a dyn Store,
-    pub(super) keys: Keys<'a>,
-    pub(super) owner: u64,
-}
-
 impl View<'_> {
     pub(super) fn head(&self) -> Result<Head> {
-        keys::read_head(self.snapshot)
+        Head::read(self.snapshot)
     }
 
+    /// How many records the whole journal has.
     pub fn event_count(&self) -> Result<u64> {
         Ok(self.head()?.sequence)
     }
 
+    /// A stream's latest version and its lease. A stream that does not exist has version 0.
     pub fn position(&self, stream: &str) -> Result<Position> {
-        let lease = keys::read(self.snapshot, &keys::lease(stream))?;
-        Ok(Position { stream: stream.into(), version: keys::read_version(self.snapshot, stream)?, lease })
+        layout::read_position(self.snapshot, stream)
     }
 
+    /// What a caller and those within it have ever spent on model calls.
     pub fn spent(&self, actor: &str) -> Result<Spent> {
-        Ok(keys::read(self.snapshot, &keys::spent(actor))?.unwrap_or_default())
+        Ok(layout::read(self.snapshot, &layout::spent(actor))?.unwrap_or_default())
     }
 
-    /// Every stream that someone drives, or drove until they died.
-    pub fn leased_streams(&self) -> Result<Vec<Position>> {
-        let end = [keys::LEASES, &[0xff]].concat();
-        let leases = self.snapshot.scan(keys::LEASES..=&end[..], Order::Ascending, usize::MAX)?;
-        leases.iter().map(|(key, _)| self.position(&String::from_utf8_lossy(&key[keys::LEASES.len()..]))).collect()
-    }
-
-    pub fn is_ours(&self, lease: Lease) -> bool {
-        lease.owner == self.owner
-    }
-
-    pub fn is_live(&self, lease: Lease) -> Result<bool> {
-        self.store.is_present(lease.owner)
-    }
-
-    /// Whether the stream is still there now, later than this view.
-    pub fn is_current(&self, position: &Position) -> Result<bool> {
-        Ok(keys::read_version(&*self.store.snapshot()?, &position.stream)? == position.version)
-    }
-
-    /// Visits those versions of a stream in order. All must exist.
-    pub fn each(&self, stream: &str, versions: RangeInclusive<u64>, mut visit: impl FnMut(Record)) -> Result<()> {
+    /// Visits these versions of a stream in order. Fails if one is missing, erased or damaged.
+    pub fn each(
+        &self,
+        stream: &str,
+        versions: RangeInclusive<u64>,
+        mut visit: impl FnMut(Record),
+    ) -> Result<()> {
         let (mut next, last) = versions.into_inner();
-        let missing = |version| damaged(format!("record {version} of {stream} is missing"));
+        let mut pointers = Vec::new().into_iter();
         while next <= last {
-            let (from, to) = (keys::stream(stream, next), keys::stream(stream, u64::MAX));
-            let wanted = usize::try_from(last - next + 1).map_or(PAGE, |wanted| wanted.min(PAGE));
-            let pointers = self.snapshot.scan(&from[..]..=&to[..], Order::Ascending, wanted)?;
-            if pointers.is_empty() {
-                return Err(missing(next));
+            if pointers.len() == 0 {
+                // A segment has at least one record, so no more pointers than that are needed.
+                let limit = (last - next).saturating_add(1).min(PAGE as u64) as usize;
+                let keys = layout::stream_from(stream, next);
+                pointers = layout::scan(self.snapshot, keys, Order::Ascending, limit)?.into_iter();
             }
-            for (_, pointer) in pointers {
-                let segment = keys::read::<Segment>(self.snapshot, &keys::log(keys::decode(&pointer)?))?;
-                let segment = segment
-                    .filter(|found| {
-                        found.stream == stream && (found.first_version..=found.last_version()).contains(&next)
-                    })
-                    .ok_or_else(|| missing(next))?;
-                let mut segment = self.checked(segment)?;
-                for index in (next - segment.first_version) as usize..segment.records.len() {
-                    if next <= last {
-                        visit(take_record(&mut segment, index)?.ok_or_else(|| missing(next))?);
-                        next += 1;
-                    }
-                }
-                if next > last {
-                    break;
-                }
+            let (_, pointer) = pointers.next().ok_or_else(|| missing(stream, next))?;
+            let mut segment = self.segment_with_version(&pointer, stream, next)?;
+            for version in next..=last.min(segment.last_version()) {
+                let index = (version - segment.first_version) as usize;
+                visit(take_record(&mut segment, index)?.ok_or_else(|| missing(stream, version))?);
             }
+            next = segment.last_version() + 1;
         }
         Ok(())
     }
 
+    /// Reads one version of a stream. Fails if it is missing, erased or damaged.
     pub fn record(&self, stream: &str, version: u64) -> Result<Record> {
-        let mut found = None;
-        self.each(stream, version..=version, |record| found = Some(record))?;
-        found.ok_or_else(|| damaged(format!("record {version} of {stream} is missing")))
+        let mut only = None;
+        self.each(stream, version..=version, |record| only = Some(record))?;
+        only.ok_or_else(|| missing(stream, version))
     }
 
-    /// The newest answer of `find` among the records up to `version`.
-    pub fn rfind<T>(&self, stream: &str, version: u64, mut find: impl FnMut(Record) -> Option<T>) -> Result<Option<T>> {
-        let (mut last, mut count) = (version, 1);
+    /// Searches a stream backwards from `version`, and returns the first value that `find` gives.
+    pub fn rfind<T>(
+        &self,
+        stream: &str,
+        version: u64,
+        mut find: impl FnMut(Record) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let mut last = version;
+        // The answer is usually near, so the steps start small.
+        let mut step = 1;
         while last > 0 {
+            let before = last.saturating_sub(step);
             let mut records = Vec::new();
-            self.each(stream, last.saturating_sub(count) + 1..=last, |record| records.push(record))?;
-            if let Some(found) = records.into_iter().rev().find_map(&mut find) {
-                return Ok(Some(found));
+            self.each(stream, before + 1..=last, |record| records.push(record))?;
+            if let Some(answer) = records.into_iter().rev().find_map(&mut find) {
+                return Ok(Some(answer));
             }
-            (last, count) = (last.saturating_sub(count), (2 * count).min(PAGE as u64));
+            last = before;
+            step = (2 * step).min(PAGE as u64);
         }
         Ok(None)
     }
 
+    /// Whether a stream ends with its erasure.
     pub fn is_erased(&self, stream: &str) -> Result<bool> {
-        Ok(matches!(self.record(stream, self.position(stream)?.version)?.event, Event::SessionErased))
+        let last = self.record(stream, self.position(stream)?.version)?;
+        Ok(matches!(last.event, Event::SessionErased))
     }
 
-    /// One of the records of `owner`, a caller or a stream, with its first event. Another's looks exactly like one that
-    /// does not exist.
-    pub fn find(&self, kind: Kind, owner: &str, id: &str) -> Result<(Located, Record)> {
-        let Some(located) = keys::read(self.snapshot, &keys::index(kind.name(), owner, id))? else {
-            return Err(Error::new(ErrorKind::NotFound, format!("there is no {} {id}", kind.name()))
-                .with_remedy("list them to see their ids"));
-        };
-        self.with_first_event(kind, located, owner)
-    }
-
-    /// Up to `limit` of `owner`'s records, newest first, that are older than the id `before`.
-    pub fn list(
-        &self,
-        kind: Kind,
-        owner: &str,
-        before: Option<&str>,
-        limit: usize,
-    ) -> Result<Vec<Result<(Located, Record)>>> {
-        let (from, to) = (keys::index(kind.name(), owner, ""), keys::index(kind.name(), owner, before.unwrap_or("~")));
-        let entries = self.snapshot.scan(&from[..]..=&to[..], Order::Descending, limit.saturating_add(1))?;
-        let older = entries.iter().filter(|(key, _)| *key != to).take(limit);
-        Ok(older.map(|(_, value)| self.with_first_event(kind, keys::decode(value)?, owner)).collect())
-    }
-
-    /// The first events of the oldest queued runs whose id is `wanted`, of the callers that `covers` accepts.
-    pub fn queued_runs(
-        &self,
-        most: usize,
-        wanted: impl Fn(&str) -> bool,
-        covers: impl Fn(&str) -> bool,
-    ) -> Result<Vec<Record>> {
-        let ([from, to], mut found) = (["", "~"].map(|id| Roll::Open(QUEUE).key(Kind::Run.name(), id)), Vec::new());
-        keys::walk(self.snapshot, (from.clone(), &to), |key, value| {
-            if wanted(&String::from_utf8_lossy(&key[from.len()..])) {
-                let Located { stream, first, .. } = keys::decode(&value)?;
-                let queued = self.record(&stream, first)?;
-                if covers(&queued.actor) {
-                    found.push(
-                        self.find(Kind::Run, &queued.actor, &queued.id::<String>(Kind::Run).unwrap_or_default())?.1,
-                    );
-                }
-            }
-            Ok(found.len() < most)
-        })?;
-        Ok(found)
-    }
-
-    /// An index is not covered by the chain, so the record itself must name the owner.
-    fn with_first_event(&self, kind: Kind, located: Located, owner: &str) -> Result<(Located, Record)> {
-        let first = self.record(&located.stream, located.first)?;
-        let is_owned = kind.owner(&first.actor, &located.stream) == owner;
-        if is_owned { Ok((located, first)) } else { Err(damaged("an index points at another caller's record")) }
-    }
-
-    /// Up to `limit` records of evidence, starting at sequence `from`.
+    /// Reads up to `limit` records without their payloads, starting at the sequence `from`.
     pub fn evidence(&self, from: u64, limit: usize) -> Result<Vec<AuditRecord>> {
-        self.in_order(from, limit, |segment, index| Ok(segment.evidence(index)))
+        self.read_in_sequence(from, limit, |segment, index| Ok(segment.evidence(index)))
     }
 
-    /// The same records' streams and events, or `None` for one that was erased.
+    /// Reads up to `limit` events with their streams' names, starting at the sequence `from`.
+    /// An erased one is `None`.
     pub fn events(&self, from: u64, limit: usize) -> Result<Vec<Option<(String, Record)>>> {
-        self.in_order(from, limit, |segment, index| {
+        self.read_in_sequence(from, limit, |segment, index| {
             Ok(take_record(segment, index)?.map(|record| (segment.stream.clone(), record)))
         })
     }
 
-    fn in_order<T>(&self, from: u64, limit: usize, read: impl Fn(&mut Segment, usize) -> Result<T>) -> Result<Vec<T>> {
-        let (mut found, mut next, last) = (Vec::new(), from.max(1), self.event_count()?);
-        while found.len() < limit && next <= last {
-            let entry = self.snapshot.scan(&keys::log(next)[..]..=&keys::log(u64::MAX)[..], Order::Ascending, 1)?.pop();
-            let segment = entry.map(|(_, value)| keys::decode::<Segment>(&value)).transpose()?;
-            let segment = segment.filter(|found| (found.first_sequence..=found.last_sequence()).contains(&next));
-            let mut segment = self.checked(segment.ok_or_else(|| damaged(format!("record {next} is missing")))?)?;
-            for index in ((next - segment.first_sequence) as usize..segment.records.len()).take(limit - found.len()) {
-                found.push(read(&mut segment, index)?);
+    fn read_in_sequence<T>(
+        &self,
+        from: u64,
+        limit: usize,
+        read: impl Fn(&mut Segment, usize) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let last = self.event_count()?;
+        let mut next = from.max(1);
+        let mut items = Vec::new();
+        while items.len() < limit && next <= last {
+            let mut segment = self.segment_with_sequence(next)?;
+            let first_index = (next - segment.first_sequence) as usize;
+            for index in (first_index..segment.records.len()).take(limit - items.len()) {
+                items.push(read(&mut segment, index)?);
             }
             next = segment.last_sequence() + 1;
         }
-        Ok(found)
+        Ok(items)
     }
 
-    fn checked(&self, mut segment: Segment) -> Result<Segment> {
-        let Err((index, fault)) = segment.open(self.keys) else { return Ok(segment) };
+    /// Follows a stream's pointer to the segment that should hold this version, and opens it.
+    fn segment_with_version(&self, pointer: &[u8], stream: &str, version: u64) -> Result<Segment> {
+        let key = layout::log(layout::decode(pointer)?);
+        if let Some(segment) = layout::read::<Segment>(self.snapshot, &key)?
+            && segment.stream == stream
+            && (segment.first_version..=segment.last_version()).contains(&version)
+        {
+            return self.open_segment(segment);
+        }
+        Err(missing(stream, version))
+    }
+
+    /// Finds the segment that holds this sequence, and opens it.
+    fn segment_with_sequence(&self, sequence: u64) -> Result<Segment> {
+        if let Some((_, value)) = layout::first_entry(self.snapshot, layout::log_from(sequence))? {
+            let segment: Segment = layout::decode(&value)?;
+            if (segment.first_sequence..=segment.last_sequence()).contains(&sequence) {
+                return self.open_segment(segment);
+            }
+        }
+        Err(damaged(format!("record {sequence} is missing")))
+    }
+
+    fn open_segment(&self, mut segment: Segment) -> Result<Segment> {
+        let Err(fault) = segment.open(self.keys) else {
+            return Ok(segment);
+        };
         // Another process may have moved on to a key that this one lacks.
-        super::keying::Keying::check(self.snapshot, self.keys)?;
-        Err(damaged(format!("record {} is damaged: {fault}", segment.sequence(index))))
+        KeyUsage::check(self.snapshot, self.keys)?;
+        let sequence = segment.sequence(fault.index);
+        Err(damaged(format!(
+            "record {sequence} is damaged: {}",
+            fault.cause
+        )))
     }
 }
 
+fn missing(stream: &str, version: u64) -> Error {
+    damaged(format!("record {version} of {stream} is missing"))
+}
+
+/// Parses a record of an opened segment, and takes its context. Returns `None` if it was erased.
 fn take_record(segment: &mut Segment, index: usize) -> Result<Option<Record>> {
-    let (sequence, version, stored) = (segment.sequence(index), segment.version(index), &mut segment.records[index]);
-    let Some(payload) = stored.payload() else { return Ok(None) };
-    let event = serde_json::from_slice(payload).map_err(|cause| {
-        Error::new(ErrorKind::Storage, format!("cannot read a {} event", stored.event_type))
-            .with_source(cause)
-            .with_remedy("open the state with the release of Colossus that wrote it")
-    })?;
-    let (timestamp, context) = (Timestamp::from_millis(stored.millis), std::mem::take(&mut stored.context));
-    Ok(Some(Record { sequence, version, timestamp, actor: segment.actor.clone(), context, event }))
+    let stored = &mut segment.records[index];
+    let Some(payload) = stored.payload() else {
+        return Ok(None);
+    };
+    let event = serde_json::from_slice(payload)
+        .map_err(|cause| unreadable(&format!("a {} event", stored.event_type), cause))?;
+    let timestamp = Timestamp::from_millis(stored.millis);
+    let context = std::mem::take(&mut stored.context);
+    Ok(Some(Record {
+        sequence: segment.sequence(index),
+        version: segment.version(index),
+        timestamp,
+        actor: segment.actor.clone(),
+        context,
+        event,
+    }))
 }

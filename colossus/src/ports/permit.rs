@@ -1,3 +1,5 @@
+//! The proof, which an adapter needs, that the gateway allowed an effect.
+
 /// Proof that a request was authorised and its intent recorded.
 ///
 /// Only the gateway makes one. It cannot be cloned, and taking the request out uses it up.
@@ -17,6 +19,8 @@ impl<R> Permit<R> {
     }
 
     pub(crate) fn map<T>(self, convert: impl FnOnce(R) -> T) -> Permit<T> {
-        Permit { request: convert(self.request) }
+        Permit {
+            request: convert(self.request),
+        }
     }
 }

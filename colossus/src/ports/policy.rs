@@ -1,3 +1,5 @@
+//! Those who decide on effects: a policy, an approver, and the client of a run.
+
 use async_trait::async_trait;
 
 use crate::contracts::{Answer, Approval, EffectRequest, PolicyDecision, Result};
@@ -15,7 +17,8 @@ pub trait Policy: Send + Sync + 'static {
         false
     }
 
-    /// Decides, after the effect, whether its redacted output may be released. Anything but allow withholds it.
+    /// Decides, after the effect, whether its redacted output may be released. Anything but allow
+    /// withholds it.
     async fn review(&self, _request: &EffectRequest, _output: &str) -> Result<PolicyDecision> {
         Ok(PolicyDecision::allow())
     }
@@ -27,9 +30,13 @@ pub trait Approver: Send + Sync + 'static {
     async fn answer(&self, approval: Approval) -> Answer;
 }
 
-/// A worker's client, for as long as it follows a run. `None` says that nobody is there.
+/// The program that follows a run from outside this process, and is asked first about its approvals
+/// and questions.
 #[async_trait]
-pub trait Attendant: Send + Sync + 'static {
+pub trait Client: Send + Sync + 'static {
+    /// Asks for an approval. Returns `None` if the client is gone or does not answer approvals.
     async fn approve(&self, approval: Approval) -> Option<Answer>;
+
+    /// Puts a model's question to the user. Returns `None` if nobody answers.
     async fn ask(&self, question: String) -> Option<String>;
 }

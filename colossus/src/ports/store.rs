@@ -1,9 +1,11 @@
+//! The storage under a journal.
+
 use std::any::Any;
 use std::ops::RangeInclusive;
 
 use crate::contracts::Result;
 
-/// A durable, ordered map of bytes with one writer at a time. The journal builds everything else on it.
+/// A durable, ordered map of bytes with one writer at a time. The journal is built on it.
 ///
 /// Every method may block: none is called on the executor.
 pub trait Store: Send + Sync + 'static {
@@ -13,14 +15,22 @@ pub trait Store: Send + Sync + 'static {
     /// Takes the store's one write lock. Gives up with a `Busy` error after a deadline.
     fn begin(&self) -> Result<Box<dyn Transaction + '_>>;
 
-    /// Makes `owner` present to every user of the store, until the value is dropped or its process dies.
+    /// Makes `owner` present to every user of the store, until the value is dropped or its process
+    /// dies.
     fn announce(&self, owner: u64) -> Result<Presence>;
 
     /// Whether `owner` is still present.
     fn is_present(&self, owner: u64) -> Result<bool>;
 
-    /// Has `wake` called soon after each commit of another process, and returns whether it will be. If not, the store
-    /// is polled. This alone must not block.
+    /// Overwrites what the store still holds of values that were removed, or replaced by shorter
+    /// ones. It is called after an erasure, and again if the process died meanwhile. By default it
+    /// does nothing.
+    fn purge(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Has `wake` called soon after each commit of another process, and returns whether it will
+    /// be. If not, the store is polled. This is the one method that must not block.
     fn on_commit(&self, _wake: Box<dyn Fn() + Send + Sync>) -> bool {
         false
     }
@@ -51,12 +61,16 @@ pub trait Snapshot {
 
     /// The value of one key.
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        Ok(self.scan(key..=key, Order::Ascending, 1)?.pop().map(|(_, value)| value))
+        Ok(self
+            .scan(key..=key, Order::Ascending, 1)?
+            .pop()
+            .map(|(_, value)| value))
     }
 }
 
 /// The write lock, with a view of all earlier commits. Dropping it changes nothing.
 pub trait Transaction: Snapshot {
-    /// Applies all of `writes` or none, and returns once they would survive a power cut. Keys are distinct.
+    /// Applies all of `writes` or none, and returns once they would survive a power cut. No two
+    /// writes have the same key.
     fn commit(self: Box<Self>, writes: Vec<Write>) -> Result<()>;
 }

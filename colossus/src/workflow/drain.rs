@@ -1,75 +1,118 @@
-//! Takes up the runs that nobody is driving.
+//! Takes up the runs that nobody is driving, and keeps the triggers ticking.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::convert::Infallible;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
-use super::Engine;
-use crate::agent::{Backlog, Halt, Shift};
-use crate::contracts::{DUE, Grant, Probe, QUEUE, Result, Scope, WorkflowRunId, WorkflowRunInfo, WorkflowStatus};
+use super::engine::Engine;
+use super::runs::Advance;
+use super::triggers::SubscriptionProgress;
+use crate::agent::{Backlog, DrainLoop, Halt};
+use crate::contracts::{
+    DUE, Grant, Probe, QUEUE, Result, Scope, TriggerId, WorkflowRunId, WorkflowRunInfo,
+    WorkflowStatus,
+};
 use crate::gateway::{Watcher, notify};
-use crate::journal::{ANY, Held, POLL};
+use crate::journal::{ANY, POLL};
 
 const RUNS_AT_ONCE: usize = 32;
+/// How often the schedules that are not due are looked at, in case the clock has been set back.
+const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(30);
+
+/// What one tick of the triggers leaves for the next.
+#[derive(Default)]
+struct TickProgress {
+    clock_checked_at: Option<Instant>,
+    subscriptions: SubscriptionProgress,
+    newest_webhook: Option<TriggerId>,
+}
 
 impl Engine {
-    /// Advances each run that is queued, interrupted or past a step's time, of this caller and of those within it. A
-    /// shift that stays also ticks the triggers.
-    pub async fn drain(&self, shift: &Shift) -> Result<Vec<WorkflowRunInfo>> {
+    /// Advances each run that is queued, interrupted or past a step's time.
+    ///
+    /// That covers this caller's runs and those of the callers within it. A continuous loop also
+    /// ticks the triggers.
+    pub async fn drain(&self, drain_loop: &DrainLoop) -> Result<Vec<WorkflowRunInfo>> {
         self.agent.caller.require(Scope::RunsExecute)?;
-        let working = shift.work(
-            &self.agent.runtime.journal,
-            Unattended { engine: self.clone(), tells: shift.stays },
-            RUNS_AT_ONCE,
-        );
+        let backlog = RunBacklog {
+            engine: self.clone(),
+            reports_runs: drain_loop.is_continuous,
+        };
         tokio::select! {
-            done = working => done,
-            never = self.keep_ticking(shift), if shift.stays => match never {},
+            runs = drain_loop.run(&self.agent.runtime.journal, backlog, RUNS_AT_ONCE) => runs,
+            never = self.keep_ticking(drain_loop), if drain_loop.is_continuous => match never {},
         }
     }
 
-    /// Apart from the runs, so that no backlog makes a schedule miss its time.
-    async fn keep_ticking(&self, shift: &Shift) -> Infallible {
-        let (journal, mut cursors, mut has_failed) = (&self.agent.runtime.journal, HashMap::new(), false);
+    /// Ticks the triggers apart from the runs, so that no backlog makes a schedule miss its time.
+    async fn keep_ticking(&self, drain_loop: &DrainLoop) -> Infallible {
+        let mut progress = TickProgress::default();
+        let mut was_failing = false;
         loop {
-            let changed = journal.changed(ANY, true);
-            let ticked = self.tick_schedules().await.and(self.tick_subscriptions(&mut cursors).await);
-            if let Some(error) = ticked.as_ref().err().filter(|_| !has_failed) {
-                notify(shift.watcher.as_ref(), format!("Triggers could not be ticked: {error}"));
+            let changed = self.agent.runtime.journal.changed(ANY, true);
+            let ticked = self.tick(&mut progress).await;
+            if let Err(error) = &ticked
+                && !was_failing
+            {
+                let notice = format!("Triggers could not be ticked: {error}");
+                notify(drain_loop.watcher.as_ref(), notice);
             }
-            has_failed = ticked.is_err();
+            was_failing = ticked.is_err();
             tokio::join!(changed, tokio::time::sleep(POLL / 5));
         }
     }
+
+    /// Ticks each kind of trigger, even if another kind fails.
+    async fn tick(&self, progress: &mut TickProgress) -> Result<()> {
+        let webhooks = self.notice_webhook_secrets(progress.newest_webhook).await;
+        if let Ok(newest) = &webhooks {
+            progress.newest_webhook = *newest;
+        }
+
+        let checked_at = progress.clock_checked_at;
+        let schedules = if checked_at.is_none_or(|at| at.elapsed() >= CLOCK_CHECK_INTERVAL) {
+            progress.clock_checked_at = Some(Instant::now());
+            self.tick_schedules().await
+        } else {
+            self.tick_due_schedules().await
+        };
+        let subscriptions = self.tick_subscriptions(&mut progress.subscriptions).await;
+
+        schedules?;
+        subscriptions?;
+        webhooks?;
+        Ok(())
+    }
 }
 
-struct Unattended {
+/// The workflow runs that wait for a process to drive them.
+struct RunBacklog {
     engine: Engine,
-    /// It says how each run has stopped.
-    tells: bool,
+    /// Whether the watcher is told how each run has stopped.
+    reports_runs: bool,
 }
 
 #[async_trait]
-impl Backlog for Unattended {
+impl Backlog for RunBacklog {
     const NOUN: &'static str = "workflow run";
     type Id = WorkflowRunId;
     type Done = WorkflowRunInfo;
 
-    async fn look(&self, _: HashSet<WorkflowRunId>) -> Result<Vec<(WorkflowRunId, Grant)>> {
-        let engine = &self.engine;
-        let mut runs = engine.pending::<WorkflowRunInfo>(DUE).await?;
-        runs.extend(engine.pending(QUEUE).await?);
-        engine
-            .agent
-            .probing(move |probe| {
-                let is_free = |run: &Held<WorkflowRunInfo>| {
-                    run.info.status != WorkflowStatus::Running
-                        || probe.is_driven(&run.info.log()).is_ok_and(|is_driven| !is_driven)
-                };
-                Ok(runs.into_iter().filter(is_free).map(|run| (run.info.id, run.terms.grant)).collect())
-            })
-            .await
+    async fn find_ready(&self, _: HashSet<WorkflowRunId>) -> Result<Vec<(WorkflowRunId, Grant)>> {
+        let mut runs = self.engine.pending::<WorkflowRunInfo>(DUE).await?;
+        runs.extend(self.engine.pending(QUEUE).await?);
+        let records = self.engine.agent.records();
+        let ready = records.read(move |reader| {
+            let is_free = |run: &WorkflowRunInfo| {
+                run.status != WorkflowStatus::Running
+                    || matches!(reader.is_driven(&run.log()), Ok(false))
+            };
+            let free = runs.into_iter().filter(|run| is_free(&run.info));
+            Ok(free.map(|run| (run.info.id, run.terms.grant)).collect())
+        });
+        ready.await
     }
 
     async fn take(
@@ -79,9 +122,13 @@ impl Backlog for Unattended {
         halt: Halt,
         watcher: Option<Watcher>,
     ) -> Result<WorkflowRunInfo> {
-        let run = self.engine.acting_for(&grant).advance(id, halt, watcher.clone()).await?;
-        if self.tells {
-            notify(watcher.as_ref(), format!("Workflow run {id} of {} is {}", run.name, run.status));
+        let engine = self.engine.acting_for(&grant);
+        let run = engine
+            .advance_if(id, Advance::IfReady, halt, watcher.clone())
+            .await?;
+        if self.reports_runs {
+            let notice = format!("Workflow run {id} of {} is {}", run.name, run.status);
+            notify(watcher.as_ref(), notice);
         }
         Ok(run)
     }

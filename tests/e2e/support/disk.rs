@@ -12,6 +12,7 @@ use redb::{ReadableDatabase, ReadableTable};
 const TABLE: redb::TableDefinition<&[u8], &[u8]> = redb::TableDefinition::new("colossus");
 const SECTOR: usize = 512;
 
+/// A way in which a disk fails.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     /// Nothing more is written, and each unsynced sector is kept or lost.
@@ -22,6 +23,7 @@ pub enum Fault {
     Liar,
 }
 
+/// A disk in memory that can be made to fail. Its clones share the same bytes.
 #[derive(Clone, Debug, Default)]
 pub struct Disk(Arc<Mutex<State>>);
 
@@ -35,20 +37,28 @@ struct State {
 }
 
 impl State {
+    /// Counts one write or sync, and fails if the fault applies to it.
     fn operate(&mut self) -> io::Result<()> {
         self.operations += 1;
         match self.fault {
-            Some((at, fault)) if self.operations == at || (self.operations > at && fault != Fault::Hiccup) => {
+            Some((at, fault))
+                if self.operations == at || (self.operations > at && fault != Fault::Hiccup) =>
+            {
                 Err(io::Error::other("the disk failed"))
             }
             _ => Ok(()),
         }
     }
 
+    /// Makes durable each unsynced sector for which `keep` returns true, and forgets the others.
     fn flush(&mut self, mut keep: impl FnMut() -> bool) {
         self.durable.resize(self.cached.len(), 0);
         for (at, bytes) in std::mem::take(&mut self.unsynced) {
-            if let Some(place) = self.durable.get_mut(at..at + bytes.len()).filter(|_| keep()) {
+            if let Some(place) = self
+                .durable
+                .get_mut(at..at + bytes.len())
+                .filter(|_| keep())
+            {
                 place.copy_from_slice(&bytes);
             }
         }
@@ -59,17 +69,21 @@ impl Disk {
     /// Counts writes and syncs afresh, and fails at number `at`.
     pub fn arm(&self, at: usize, fault: Fault) {
         let mut state = self.0.lock().unwrap();
-        (state.operations, state.fault) = (0, Some((at, fault)));
+        state.operations = 0;
+        state.fault = Some((at, fault));
     }
 
+    /// Whether the operation that [`Self::arm`] chose has been reached.
     pub fn has_failed(&self) -> bool {
         let state = self.0.lock().unwrap();
         state.fault.is_some_and(|(at, _)| state.operations >= at)
     }
 
-    /// What the next process finds.
+    /// Returns the disk as the next process finds it. `seed` decides which unsynced sectors outlast
+    /// a power cut.
     pub fn survivor(&self, seed: u64) -> Self {
-        let (mut state, mut random) = (self.0.lock().unwrap(), fastrand::Rng::with_seed(seed));
+        let mut state = self.0.lock().unwrap();
+        let mut random = fastrand::Rng::with_seed(seed);
         match state.fault {
             Some((_, Fault::PowerCut)) => state.flush(|| seed.is_multiple_of(2) && random.bool()),
             Some((_, Fault::Liar)) => state.flush(|| false),
@@ -82,12 +96,18 @@ impl Disk {
         })))
     }
 
+    /// Opens a redb store on this disk.
     pub fn store(&self) -> impl Store + use<> {
-        let database = redb::Builder::new().create_with_backend(self.clone()).unwrap();
+        let database = redb::Builder::new()
+            .create_with_backend(self.clone())
+            .unwrap();
         let transaction = database.begin_write().unwrap();
         transaction.open_table(TABLE).unwrap();
         transaction.commit().unwrap();
-        OnDisk { database, owners: MemoryStore::new() }
+        OnDisk {
+            database,
+            owners: MemoryStore::new(),
+        }
     }
 }
 
@@ -125,16 +145,21 @@ impl redb::StorageBackend for Disk {
     }
 
     fn write(&self, at: u64, bytes: &[u8]) -> Result<(), redb::BackendError> {
-        let (mut state, at) = (self.0.lock().unwrap(), at as usize);
+        let mut state = self.0.lock().unwrap();
+        let at = at as usize;
         state.operate()?;
         state.cached[at..at + bytes.len()].copy_from_slice(bytes);
-        state
-            .unsynced
-            .extend(bytes.chunks(SECTOR).enumerate().map(|(index, sector)| (at + index * SECTOR, sector.to_vec())));
+        state.unsynced.extend(
+            bytes
+                .chunks(SECTOR)
+                .enumerate()
+                .map(|(index, sector)| (at + index * SECTOR, sector.to_vec())),
+        );
         Ok(())
     }
 }
 
+/// A redb store on a [`Disk`]. Which owners are present is kept in memory.
 struct OnDisk {
     database: redb::Database,
     owners: MemoryStore,
@@ -151,10 +176,20 @@ fn scan(
     limit: usize,
 ) -> Result<Vec<Entry>> {
     let mut range = table.range(keys).map_err(failed)?;
-    let entries = std::iter::from_fn(|| if order == Order::Ascending { range.next() } else { range.next_back() });
+    let entries = std::iter::from_fn(|| {
+        if order == Order::Ascending {
+            range.next()
+        } else {
+            range.next_back()
+        }
+    });
     entries
         .take(limit)
-        .map(|entry| entry.map(|(key, value)| (key.value().into(), value.value().into())).map_err(failed))
+        .map(|entry| {
+            entry
+                .map(|(key, value)| (key.value().into(), value.value().into()))
+                .map_err(failed)
+        })
         .collect()
 }
 
@@ -163,7 +198,9 @@ struct Writing(redb::WriteTransaction);
 
 impl Store for OnDisk {
     fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
-        Ok(Box::new(Reading(self.database.begin_read().map_err(failed)?)))
+        Ok(Box::new(Reading(
+            self.database.begin_read().map_err(failed)?,
+        )))
     }
 
     fn begin(&self) -> Result<Box<dyn Transaction + '_>> {
@@ -183,13 +220,23 @@ impl Store for OnDisk {
 
 impl Snapshot for Reading {
     fn scan(&self, keys: RangeInclusive<&[u8]>, order: Order, limit: usize) -> Result<Vec<Entry>> {
-        scan(&self.0.open_table(TABLE).map_err(failed)?, keys, order, limit)
+        scan(
+            &self.0.open_table(TABLE).map_err(failed)?,
+            keys,
+            order,
+            limit,
+        )
     }
 }
 
 impl Snapshot for Writing {
     fn scan(&self, keys: RangeInclusive<&[u8]>, order: Order, limit: usize) -> Result<Vec<Entry>> {
-        scan(&self.0.open_table(TABLE).map_err(failed)?, keys, order, limit)
+        scan(
+            &self.0.open_table(TABLE).map_err(failed)?,
+            keys,
+            order,
+            limit,
+        )
     }
 }
 

@@ -1,4 +1,5 @@
-//! Kills two processes that share one protected state file, at random instants, and checks what they leave.
+//! Kills two processes that share one protected state file, at random instants, and checks what
+//! they leave.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
@@ -7,12 +8,15 @@ use serde_json::{Value, json};
 
 use super::{Done, Server, Turn, World, keys_in_environment};
 
-/// Each session is closed by a run that is left alone.
+/// How many runs of a session are killed, before a last one is left to finish.
 const KILLS_PER_SESSION: usize = 10;
 
+/// Kills the processes `kills` times in all, and checks the journal against the workspace.
+///
 /// Returns how many commands took effect, and how many calls were left with an unknown outcome.
 pub fn run(kills: usize) -> (usize, usize) {
-    let (world, mut token) = (World::new(), 0);
+    let world = World::new();
+    let mut token = 0;
     // The server refuses any history that a hosted provider would.
     let server = Server::answering(move |request| {
         let messages = request.body["messages"].as_array().unwrap();
@@ -24,8 +28,14 @@ pub fn run(kills: usize) -> (usize, usize) {
             .filter(|message| message["role"] == "tool")
             .count()
         {
-            0 | 2 => Turn::call("shell_run", json!({"command": format!("echo {token} >> log")})),
-            1 => Turn::call("filesystem_write", json!({"path": format!("files/{token}"), "content": "x"})),
+            0 | 2 => Turn::call(
+                "shell_run",
+                json!({"command": format!("echo {token} >> log")}),
+            ),
+            1 => Turn::call(
+                "filesystem_write",
+                json!({"path": format!("files/{token}"), "content": "x"}),
+            ),
             _ => Turn::say("done"),
         }
     });
@@ -34,58 +44,100 @@ pub fn run(kills: usize) -> (usize, usize) {
         let workers = [1, 2].map(|seed| {
             scope.spawn({
                 let world = &world;
-                move || work(world, seed, kills / 2)
+                move || run_and_kill(world, seed, kills / 2)
             })
         });
-        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap())
+            .collect()
     });
 
-    let (log, mut done) = (world.read("work/log"), HashSet::new());
-    assert!(log.lines().all(|token| done.insert(format!("echo {token} >> log"))), "an effect happened twice");
-    let (effects, mut unknown) = (done.len(), 0);
+    let log = world.read("work/log");
+    let mut done = HashSet::new();
+    assert!(
+        log.lines()
+            .all(|token| done.insert(format!("echo {token} >> log"))),
+        "an effect happened twice"
+    );
+    let effects = done.len();
+    let mut unknown = 0;
     for session in sessions {
         let mut calls = HashMap::new();
-        for message in world.cli(&["sessions", "messages", &session]).json(0).as_array().unwrap() {
+        for message in world
+            .cli(&["sessions", "messages", &session])
+            .json(0)
+            .as_array()
+            .unwrap()
+        {
             for call in message["tool_calls"].as_array().into_iter().flatten() {
                 calls.insert(
                     call["id"].to_string(),
                     serde_json::from_str::<Value>(call["arguments"].as_str().unwrap()).unwrap(),
                 );
             }
-            let Some(status) = message["status"].as_str() else { continue };
+            let Some(status) = message["status"].as_str() else {
+                continue;
+            };
             let arguments = calls.remove(&message["call_id"].to_string()).unwrap();
             let happened = match arguments["path"].as_str() {
                 Some(path) => world.path("work").join(path).exists(),
                 None => done.remove(arguments["command"].as_str().unwrap()),
             };
             let is_unknown = status == "outcome_unknown" && arguments["path"].is_null();
-            assert!(is_unknown || happened == (status == "completed"), "{arguments} is {status}");
+            assert!(
+                is_unknown || happened == (status == "completed"),
+                "{arguments} is {status}"
+            );
             unknown += usize::from(is_unknown);
         }
         assert!(calls.is_empty(), "a call has no result");
     }
     assert!(done.is_empty(), "an effect has no record");
-    assert_eq!(world.cli(&["effects", "list", "--limit", "9999"]).json(0).as_array().unwrap().len(), unknown);
+    assert_eq!(
+        world
+            .cli(&["effects", "list", "--limit", "9999"])
+            .json(0)
+            .as_array()
+            .unwrap()
+            .len(),
+        unknown
+    );
     assert_eq!(world.cli(&["audit", "verify"]).json(0)["ok"], true);
     (effects, unknown)
 }
 
-fn work(world: &World, seed: u64, kills: usize) -> Vec<String> {
-    let (mut random, mut sessions) = (fastrand::Rng::with_seed(seed), Vec::new());
+/// Starts runs and kills `kills` of them. Returns the ids of their sessions.
+fn run_and_kill(world: &World, seed: u64, kills: usize) -> Vec<String> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut sessions = Vec::new();
     for _ in 0..kills / KILLS_PER_SESSION {
         let start = Instant::now();
-        let session = world.cli(&["run", "go"]).json(0)["session_id"].as_str().unwrap().to_owned();
-        let (whole, again, mut killed) = (start.elapsed(), ["run", "--session", &session, "go"], 0);
+        let session = world.cli(&["run", "go"]).json(0)["session_id"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        let whole = start.elapsed();
+        let again = ["run", "--session", &session, "go"];
+        let mut killed = 0;
         while killed < KILLS_PER_SESSION {
             let last = random.bool().then(|| {
-                world.cli(&["sessions", "show", &session]).json(0)["last_run_id"].as_str().unwrap().to_owned()
+                world.cli(&["sessions", "show", &session]).json(0)["last_run_id"]
+                    .as_str()
+                    .unwrap()
+                    .to_owned()
             });
-            let mut child =
-                last.as_ref().map_or_else(|| world.spawn(&again), |run| world.spawn(&["runs", "resume", run]));
+            let mut child = last.as_ref().map_or_else(
+                || world.spawn(&again),
+                |run| world.spawn(&["runs", "resume", run]),
+            );
             std::thread::sleep(whole.mul_f64(random.f64()));
             child.kill().unwrap();
             let Done { code, stderr, .. } = Done::of(child);
-            assert!(code <= 0 || (last.is_some() && stderr.contains("completed")), "{stderr}");
+            assert!(
+                code <= 0 || (last.is_some() && stderr.contains("completed")),
+                "{stderr}"
+            );
             killed += usize::from(code < 0);
         }
         world.cli(&again).json(0);

@@ -8,6 +8,7 @@ use colossus_sdk::ports::{Entry, Order, Presence, Snapshot, Store, Transaction, 
 use colossus_sdk::testing::MemoryStore;
 use colossus_sdk::{Error, ErrorKind, Result};
 
+/// A store that fails at a chosen commit and at every later one, as if its process had died.
 #[derive(Clone)]
 pub struct Mortal {
     pub store: MemoryStore,
@@ -17,14 +18,22 @@ pub struct Mortal {
 }
 
 impl Mortal {
+    /// Wraps `store`. Commit `n`, counted from 0, is lost if `dies_at` is `2n`, and is stored but
+    /// not acknowledged if it is `2n + 1`.
     pub fn new(store: MemoryStore, dies_at: usize) -> Self {
-        Self { store, commits: Arc::default(), dies_at }
+        Self {
+            store,
+            commits: Arc::default(),
+            dies_at,
+        }
     }
 
+    /// Returns how many commits were attempted.
     pub fn commits(&self) -> usize {
         self.commits.load(SeqCst)
     }
 
+    /// Whether the chosen commit has been reached.
     pub fn has_died(&self) -> bool {
         self.commits() > self.dies_at / 2
     }
@@ -48,6 +57,7 @@ impl Store for Mortal {
     }
 }
 
+/// A transaction that counts its commit, and fails it if the store has died.
 struct Dying<'a>(&'a Mortal, Box<dyn Transaction + 'a>);
 
 impl Snapshot for Dying<'_> {
@@ -61,6 +71,10 @@ impl Transaction for Dying<'_> {
         if 2 * self.0.commits.fetch_add(1, SeqCst) < self.0.dies_at {
             self.1.commit(writes)?;
         }
-        if self.0.has_died() { Err(Error::new(ErrorKind::Storage, "died")) } else { Ok(()) }
+        if self.0.has_died() {
+            Err(Error::new(ErrorKind::Storage, "died"))
+        } else {
+            Ok(())
+        }
     }
 }

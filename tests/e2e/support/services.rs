@@ -14,8 +14,12 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
+    /// Starts an unlocked keyring, whose files are in the folder `user`.
     pub fn start(world: &'a World, user: &str) -> Self {
-        let script = r#"printf password | gnome-keyring-daemon --unlock --components=secrets >/dev/null; echo "$DBUS_SESSION_BUS_ADDRESS"; cat"#;
+        let script = concat!(
+            "printf password | gnome-keyring-daemon --unlock --components=secrets >/dev/null; ",
+            r#"echo "$DBUS_SESSION_BUS_ADDRESS"; cat"#,
+        );
         std::fs::create_dir_all(world.path(user)).unwrap();
         let mut shell = Command::new("dbus-run-session");
         shell
@@ -23,12 +27,24 @@ impl<'a> Session<'a> {
             .env("HOME", world.path(user))
             .env("XDG_RUNTIME_DIR", world.path(user))
             .env_remove("XDG_DATA_HOME");
-        let (mut shell, mut address) =
-            (shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap(), String::new());
-        BufReader::new(shell.stdout.as_mut().unwrap()).read_line(&mut address).unwrap();
-        Self { world, address: address.trim().into(), _shell: shell }
+        let mut shell = shell
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut address = String::new();
+        BufReader::new(shell.stdout.as_mut().unwrap())
+            .read_line(&mut address)
+            .unwrap();
+        Self {
+            world,
+            address: address.trim().into(),
+            _shell: shell,
+        }
     }
 
+    /// Starts `colossus` with this keyring, and writes `input` to it.
     pub fn spawn(&self, arguments: &[&str], input: &str) -> Child {
         let mut child = self
             .world
@@ -41,6 +57,7 @@ impl<'a> Session<'a> {
         child
     }
 
+    /// Runs `colossus` with this keyring, to its end.
     pub fn cli(&self, arguments: &[&str]) -> Done {
         Done::of(self.spawn(arguments, ""))
     }
@@ -53,20 +70,38 @@ pub struct Service {
 }
 
 impl Service {
-    /// The shell line finds the port in `$PORT`.
+    /// Runs a shell line that listens on `$PORT`, and returns once it accepts connections.
     pub fn start(world: &World, line: &str) -> Self {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap();
         let mut command = Command::new("sh");
-        command.args(["-ec", line]).env("PORT", address.port().to_string()).current_dir(world.path(""));
-        let child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        let service = Self { address: address.to_string(), child };
+        command
+            .args(["-ec", line])
+            .env("PORT", address.port().to_string())
+            .current_dir(world.path(""));
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let service = Self {
+            address: address.to_string(),
+            child,
+        };
         eventually(|| TcpStream::connect(address).is_ok());
         service
     }
 
+    /// Starts OPA with a policy in Rego.
     pub fn opa(world: &World, policy: &str) -> Self {
         world.write("policy.rego", policy);
-        Self::start(world, "exec opa run --server --skip-version-check --addr 127.0.0.1:$PORT policy.rego")
+        Self::start(
+            world,
+            "exec opa run --server --skip-version-check --addr 127.0.0.1:$PORT policy.rego",
+        )
     }
 }
 
@@ -78,9 +113,13 @@ impl Drop for Service {
 
 /// The path of a program of npm's, below a folder that every sandbox reads.
 pub fn npm(program: &str) -> String {
-    format!("{}/node_modules/.bin/{program}", std::env::var("COLOSSUS_TEST_PARTS").expect("source .ci/services first"))
+    format!(
+        "{}/node_modules/.bin/{program}",
+        std::env::var("COLOSSUS_TEST_PARTS").expect("source .ci/services first")
+    )
 }
 
+/// The policy that is published among the examples.
 pub const SAMPLE_POLICY: &str = include_str!("../../../examples/policy.rego");
 
 /// A process that is killed when this is dropped.

@@ -1,13 +1,22 @@
+//! The tool `filesystem.list`.
+
 use std::sync::Arc;
 
+use colossus_core::contracts::Result;
+use colossus_core::domain::ActionClass;
 use colossus_core::gateway::Call;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::boundary::Boundary;
+use super::inspect::{self, MAX_OUTPUT_BYTES};
+use super::names;
+use super::target::Target;
 use super::walk::walker;
-use super::{Boundary, MAX_OUTPUT_BYTES, Target, look};
+use crate::base::Tool;
 use crate::config::Mode;
-use crate::{ActionClass, Result, Tool};
+
+const NAME: &str = "filesystem.list";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -21,37 +30,44 @@ struct Arguments {
 
 pub(super) fn tool(boundary: Arc<Boundary>) -> Tool {
     let description = "List a folder. Folders end in / and links in @.";
-    Tool::staged(
-        ActionClass::Read,
-        "filesystem.list",
-        "filesystem.list",
-        description,
-        move |Arguments { path, depth }| {
-            look(boundary, path, Mode::Metadata, move |target, call| list(&target, depth.unwrap_or(1), call))
-        },
-    )
+    let prepare = move |Arguments { path, depth }| {
+        inspect::operation(boundary, path, Mode::Metadata, move |target, call| {
+            list(&target, depth.unwrap_or(1), call)
+        })
+    };
+    Tool::staged(ActionClass::Read, NAME, NAME, description, prepare)
 }
 
 fn list(target: &Target, depth: usize, call: &Call) -> Result<String> {
     let mut output = String::new();
-    for entry in walker(target)?.max_depth(Some(depth)).build().take_while(|_| !call.cancellation().is_cancelled()) {
+    for entry in walker(target)?.max_depth(Some(depth)).build() {
+        if call.cancellation().is_cancelled() {
+            break;
+        }
         if output.len() > MAX_OUTPUT_BYTES {
-            return Ok(output + "[there is more; list a smaller folder, or fewer levels]");
+            let remedy = "list a smaller folder, or fewer levels";
+            call.report_incomplete(None, format!("it is too long; {remedy}"));
+            return Ok(format!("{output}[there is more; {remedy}]"));
         }
         let entry = match entry {
             Ok(entry) => entry,
-            Err(unreadable) => {
-                output += &format!("[{unreadable}]\n");
+            Err(cause) => {
+                call.report_incomplete(None, "a folder in it cannot be read");
+                output += &format!("[{}]\n", names::quote(cause.to_string().as_bytes()));
                 continue;
             }
         };
-        let mark = match entry.file_type() {
+        let suffix = match entry.file_type() {
             Some(kind) if kind.is_dir() && entry.depth() == 0 => continue,
             Some(kind) if kind.is_dir() => "/",
             Some(kind) if kind.is_symlink() => "@",
             _ => "",
         };
-        output += &format!("{}{mark}\n", target.boundary.display(entry.path()));
+        output += &format!("{}\n", target.boundary.listed(entry.path(), suffix));
     }
-    Ok(if output.is_empty() { "[the folder is empty]".into() } else { output })
+
+    if output.is_empty() && !call.is_for_program() {
+        return Ok("[the folder is empty]".into());
+    }
+    Ok(output)
 }

@@ -1,23 +1,35 @@
-use std::io::{self, BufRead, BufReader, Read};
+//! The tool `filesystem.read`, and the tool by which host tools read a whole file.
+
+use std::io::{self, BufRead, BufReader, Read, Take};
 use std::sync::Arc;
 
-use colossus_core::domain::{KeyLines, MARKER, clip};
+use cap_std::fs::File;
+use colossus_core::contracts::Result;
+use colossus_core::domain::{ActionClass, KeyLines, MARKER, clip};
 use colossus_core::gateway::Call;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Boundary, MAX_OUTPUT_BYTES, Target, failed, look};
+use super::boundary::Boundary;
+use super::failure::tool_error;
+use super::inspect::{self, MAX_OUTPUT_BYTES};
+use super::target::Target;
+use crate::base::Tool;
 use crate::config::Mode;
-use crate::{ActionClass, Result, Tool};
 
-/// The tool behind `Cx::read_file`.
+const NAME: &str = "filesystem.read";
+/// The name of the tool behind `Cx::read_file`.
 pub(crate) const READ_WHOLE: &str = "filesystem.read_whole";
 
 const MAX_WHOLE_BYTES: u64 = 4 << 20;
+/// The most that a program is given at once.
+const MAX_EXACT_BYTES: usize = 8 << 20;
 /// How far into a file one call reads, so that even a huge file gets a quick answer.
 const MAX_SCAN_BYTES: u64 = 256 << 20;
-/// How much of each end of a line is held. It is more than is shown, so a secret is never cut before it is redacted.
+/// How much of each end of a long line is kept. It is more than is shown, so that a secret is
+/// never cut before it is redacted.
 const LINE_END_BYTES: usize = 2 * MAX_OUTPUT_BYTES;
+const BOM: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,18 +44,20 @@ struct Arguments {
 
 pub(super) fn tool(boundary: Arc<Boundary>) -> Tool {
     let description = "Read a text file. A relative path starts at the workspace.";
-    Tool::staged(
-        ActionClass::Read,
-        "filesystem.read",
-        "filesystem.read",
-        description,
-        move |Arguments { path, offset, limit }| {
-            look(boundary, Some(path), Mode::Read, move |target, call| {
-                read(&target, offset.unwrap_or(1).max(1), limit.unwrap_or(u64::MAX), call)
-                    .map_err(|cause| target.cannot("read", cause))
-            })
-        },
-    )
+    let prepare = move |arguments: Arguments| {
+        let first = arguments.offset.unwrap_or(1).max(1);
+        let limit = arguments.limit.unwrap_or(u64::MAX);
+        let read = move |target: Target, call: &Call| {
+            let text = if call.is_for_program() {
+                read_for_program(&target, first, limit)
+            } else {
+                read_for_model(&target, first, limit, call)
+            };
+            text.map_err(|cause| target.cannot("read", cause))
+        };
+        inspect::operation(boundary, Some(arguments.path), Mode::Read, read)
+    };
+    Tool::staged(ActionClass::Read, NAME, NAME, description, prepare)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -51,73 +65,174 @@ struct Whole {
     path: String,
 }
 
-pub(super) fn whole(boundary: Arc<Boundary>) -> Tool {
-    Tool::staged(
-        ActionClass::Read,
-        READ_WHOLE,
-        "filesystem.read",
-        "Read a whole file for a host tool.",
-        move |Whole { path }| {
-            look(boundary, Some(path), Mode::Read, |target, _| {
-                let bytes = target
-                    .contents(MAX_WHOLE_BYTES)?
-                    .ok_or_else(|| failed(format!("{} does not exist", target.display())))?;
-                String::from_utf8(bytes).map_err(|_| failed(format!("{} is not UTF-8 text", target.display())))
-            })
-        },
-    )
+/// Makes the tool named [`READ_WHOLE`], which no model sees.
+pub(super) fn whole_file_tool(boundary: Arc<Boundary>) -> Tool {
+    let description = "Read a whole file for a host tool.";
+    let prepare = move |Whole { path }| {
+        inspect::operation(boundary, Some(path), Mode::Read, |target, _| {
+            read_whole(&target)
+        })
+    };
+    Tool::staged(ActionClass::Read, READ_WHOLE, NAME, description, prepare)
 }
 
-fn read(target: &Target, first: u64, limit: u64, call: &Call) -> io::Result<String> {
-    let file = target.open()?;
-    let size = file.metadata()?.len();
-    let mut reader = BufReader::new(file.take(MAX_SCAN_BYTES));
-    let start = reader.fill_buf()?;
-    if start.contains(&0) {
-        return Err(io::Error::other(format!("its {size} bytes are binary, or text in UTF-16 rather than UTF-8")));
-    }
-    let bom = if start.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
-    reader.consume(bom);
-    let (mut output, mut keys, mut line, mut number) = (String::new(), KeyLines::default(), Vec::new(), 0);
-    while let Some(skipped) = next_line(&mut reader, &mut line)? {
-        number += 1;
-        let text = String::from_utf8_lossy(&line);
-        let text = if keys.is_secret(&text) { format!("{MARKER}\n").into() } else { text };
+fn read_whole(target: &Target) -> Result<String> {
+    let name = target.display();
+    let Some(bytes) = target.contents(MAX_WHOLE_BYTES)? else {
+        return Err(tool_error(format!("{name} does not exist")));
+    };
+    String::from_utf8(bytes).map_err(|_| tool_error(format!("{name} is not UTF-8 text")))
+}
+
+/// Returns exactly the lines that were asked for. It fails if any of them would be altered or cut.
+fn read_for_program(target: &Target, first: u64, limit: u64) -> io::Result<String> {
+    let mut file = TextFile::open(target)?;
+    let last = (first - 1).saturating_add(limit);
+    let mut key_lines = KeyLines::default();
+    // A private key's lines are redacted only together with its first line.
+    let mut has_key_start = false;
+    let mut text = String::new();
+
+    while file.line_number < last && file.advance(MAX_EXACT_BYTES)? {
+        let number = file.line_number;
+        let is_key_line = key_lines.is_secret(&String::from_utf8_lossy(&file.line));
         if number < first {
             continue;
         }
-        if number - first == limit || (!output.is_empty() && output.len() + text.len() > MAX_OUTPUT_BYTES) {
+        has_key_start |= memchr::memmem::find(&file.line, b"PRIVATE KEY").is_some();
+        if is_key_line && !has_key_start {
+            return Err(io::Error::other(format!(
+                "line {number} is a part of a private key, which is read only whole"
+            )));
+        }
+        if file.skipped_bytes > 0 || text.len() + file.line.len() > MAX_EXACT_BYTES {
+            return Err(io::Error::other(
+                "it is over the limit of 8 MiB; read it in parts, with offset and limit",
+            ));
+        }
+        text += str::from_utf8(&file.line)
+            .map_err(|_| io::Error::other(format!("line {number} is not UTF-8")))?;
+    }
+
+    if file.size > MAX_SCAN_BYTES && file.reader.fill_buf()?.is_empty() {
+        return Err(io::Error::other("only its first 256 MiB can be read"));
+    }
+    file.check_reached(first)?;
+    Ok(text)
+}
+
+/// Returns as many of the lines as fit in a result, and a note on how to go on.
+fn read_for_model(target: &Target, first: u64, limit: u64, call: &Call) -> io::Result<String> {
+    let mut file = TextFile::open(target)?;
+    let size = file.size;
+    let mut key_lines = KeyLines::default();
+    let mut output = String::new();
+
+    while file.advance(LINE_END_BYTES)? {
+        let number = file.line_number;
+        let mut text = String::from_utf8_lossy(&file.line);
+        if key_lines.is_secret(&text) {
+            text = format!("{MARKER}\n").into();
+        }
+        if number < first {
+            continue;
+        }
+        let is_full = !output.is_empty() && output.len() + text.len() > MAX_OUTPUT_BYTES;
+        if is_full || number - first == limit {
+            let last = number - 1;
             return Ok(format!(
-                "{output}[lines {first} to {} of a file of {size} bytes; the next offset is {number}]",
-                number - 1
+                "{output}[lines {first} to {last} of a file of {size} bytes; \
+                 the next offset is {number}]"
             ));
         }
         if text.len() <= MAX_OUTPUT_BYTES {
             output += &text;
-        } else {
-            output += &clip(&call.redactor().redact(&text), MAX_OUTPUT_BYTES);
-            output.extend(
-                (skipped > 0).then(|| format!("\n[{skipped} more bytes were cut from the middle of line {number}]\n")),
-            );
+            continue;
+        }
+        output += &clip(&call.redactor().redact(&text), MAX_OUTPUT_BYTES);
+        let skipped = file.skipped_bytes;
+        if skipped > 0 {
+            output +=
+                &format!("\n[{skipped} more bytes were cut from the middle of line {number}]\n");
         }
     }
+
     if size > MAX_SCAN_BYTES {
-        output +=
-            &format!("\n[stopped in line {number}: only the first 256 MiB of this file's {size} bytes can be read]");
-    } else if first > number.max(1) {
-        return Err(io::Error::other(format!("it has only {number} lines")));
+        let number = file.line_number;
+        return Ok(format!(
+            "{output}\n[stopped in line {number}: \
+             only the first 256 MiB of this file's {size} bytes can be read]"
+        ));
     }
+    file.check_reached(first)?;
     Ok(output)
 }
 
-/// Reads both ends of the next line into `line`, and returns how many bytes between them it skipped.
-fn next_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> Result<Option<usize>, io::Error> {
-    line.clear();
-    let mut skipped = 0;
-    while reader.take(LINE_END_BYTES as u64).read_until(b'\n', line)? > 0 && !line.ends_with(b"\n") {
-        if line.len() > 2 * LINE_END_BYTES {
-            skipped += line.drain(LINE_END_BYTES..line.len() - LINE_END_BYTES).len();
+/// A text file that is read one line at a time, in bounded memory.
+struct TextFile {
+    reader: BufReader<Take<File>>,
+    size: u64,
+    /// The line that was last read, with its line end.
+    line: Vec<u8>,
+    /// The number of that line, counting from 1.
+    line_number: u64,
+    /// How many bytes were left out of the middle of that line.
+    skipped_bytes: usize,
+}
+
+impl TextFile {
+    /// Opens a file and skips its byte order mark, if it has one. It fails if the file is binary.
+    fn open(target: &Target) -> io::Result<Self> {
+        let file = target.open()?;
+        let size = file.metadata()?.len();
+        let mut reader = BufReader::new(file.take(MAX_SCAN_BYTES));
+        let start = reader.fill_buf()?;
+        if start.contains(&0) {
+            return Err(io::Error::other(format!(
+                "its {size} bytes are binary, or text in UTF-16 rather than UTF-8"
+            )));
         }
+        if start.starts_with(BOM) {
+            reader.consume(BOM.len());
+        }
+        Ok(Self {
+            reader,
+            size,
+            line: Vec::new(),
+            line_number: 0,
+            skipped_bytes: 0,
+        })
     }
-    Ok((!line.is_empty()).then_some(skipped))
+
+    /// Reads the next line, and keeps at least `keep` bytes of each of its ends.
+    ///
+    /// It returns false at the end of the file.
+    fn advance(&mut self, keep: usize) -> io::Result<bool> {
+        self.line.clear();
+        self.skipped_bytes = 0;
+        loop {
+            let mut part = self.reader.by_ref().take(keep as u64);
+            if part.read_until(b'\n', &mut self.line)? == 0 || self.line.ends_with(b"\n") {
+                break;
+            }
+            if self.line.len() > 2 * keep {
+                let middle = keep..self.line.len() - keep;
+                self.skipped_bytes += self.line.drain(middle).len();
+            }
+        }
+        if self.line.is_empty() {
+            return Ok(false);
+        }
+        self.line_number += 1;
+        Ok(true)
+    }
+
+    /// Fails if the file ended before line `first`. An empty file may be read from line 1.
+    fn check_reached(&self, first: u64) -> io::Result<()> {
+        let count = self.line_number;
+        if first > count.max(1) {
+            return Err(io::Error::other(format!("it has only {count} lines")));
+        }
+        Ok(())
+    }
 }

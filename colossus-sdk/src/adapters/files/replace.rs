@@ -1,13 +1,22 @@
+//! The tool `filesystem.replace`. It works on bytes, so that whatever an edit does not touch stays
+//! as it was, in any encoding.
+
 use std::sync::Arc;
 
+use colossus_core::contracts::Result;
+use colossus_core::domain::{ActionClass, MARKER};
+use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::change::{self, Change, Plan, uses_crlf, with_line_ends};
-use super::{Boundary, Target, failed};
-use crate::adapters::blocking;
+use super::boundary::Boundary;
+use super::change::Change;
+use super::edit::{self, Plan};
+use super::failure::tool_error;
+use super::line_ends::{uses_crlf, with_crlf, with_lf};
+use super::target::Target;
+use crate::base::{Tool, blocking};
 use crate::config::Mode;
-use crate::{ActionClass, Tool};
 
 const MAX_RESULT_BYTES: usize = 64 << 20;
 
@@ -23,62 +32,125 @@ struct Arguments {
 }
 
 pub(super) fn tool(boundary: Arc<Boundary>) -> Tool {
+    let prepare = move |arguments: Arguments| {
+        blocking(move || {
+            let target = boundary.resolve(&arguments.path, Mode::Write)?;
+            Ok(edit::operation(vec![target], move |targets| {
+                plan(&targets[0], &arguments)
+            }))
+        })
+    };
     Tool::staged(
         ActionClass::Mutation,
         "filesystem.replace",
         "filesystem.write",
         "Replace text in a file.",
-        move |arguments: Arguments| {
-            blocking(move || {
-                let target = boundary.resolve(&arguments.path, Mode::Write)?;
-                Ok(change::operation(vec![target], move |targets| plan(&targets[0], &arguments)))
-            })
-        },
+        prepare,
     )
 }
 
-/// Works on bytes, so that whatever the edit does not touch stays as it was, in any encoding.
-fn plan(target: &Target, Arguments { old, new, replace_all, .. }: &Arguments) -> Plan {
-    let (name, mut change) = (target.display(), Change::of(target)?);
-    let before = change.before.as_deref().ok_or_else(|| failed(format!("{name} does not exist")))?;
-    // Matching ignores the style of line ends. `dropped` maps an offset in the plain text back to the file.
-    let (mut plain, mut dropped) = (Vec::with_capacity(before.len()), Vec::new());
-    for (at, &byte) in before.iter().enumerate() {
-        if byte == b'\r' && before.get(at + 1) == Some(&b'\n') { dropped.push(plain.len()) } else { plain.push(byte) }
+fn plan(target: &Target, arguments: &Arguments) -> Result<Plan> {
+    let name = target.display();
+    let mut change = Change::starting_from(target)?;
+    let Some(before) = &change.before else {
+        return Err(tool_error(format!("{name} does not exist")));
+    };
+
+    // Matching ignores the style of line ends.
+    let text = LfText::of(before);
+    let old = with_lf(&arguments.old);
+    let matches = find_matches(
+        &text.bytes,
+        &old,
+        arguments.replace_all == Some(true),
+        &name,
+    )?;
+    if matches.len().saturating_mul(arguments.new.len()) > MAX_RESULT_BYTES {
+        return Err(tool_error(format!("{name} would grow past 64 MiB")));
     }
-    let original = |offset: usize| offset + dropped.partition_point(|&at| at < offset);
-    let old = with_line_ends(old, false);
-    let matches: Vec<_> = memchr::memmem::find_iter(&plain, &old).collect();
-    match matches.len() {
-        1 if *replace_all != Some(true) && memchr::memmem::rfind(&plain, old.as_bytes()) != Some(matches[0]) => {
-            return Err(failed(format!("the old text overlaps another occurrence in {name}"))
-                .with_remedy("include more of its surroundings"));
-        }
-        0 => {
-            return Err(failed(format!("the old text is not in {name}"))
-                .with_remedy("read the file, and copy the text exactly"));
-        }
-        count if count > 1 && *replace_all != Some(true) => {
-            return Err(failed(format!("the old text occurs {count} times in {name}"))
-                .with_remedy("include more of its surroundings, or set replace_all"));
-        }
-        count if count.saturating_mul(new.len()) > MAX_RESULT_BYTES => {
-            return Err(failed(format!("{name} would grow past 64 MiB")));
-        }
-        _ => {}
+
+    let file_uses_crlf = uses_crlf(before);
+    let mut after = Vec::new();
+    let mut copied_to = 0;
+    for &offset in &matches {
+        let start = text.original_offset(offset);
+        let end = text.original_offset(offset + old.len());
+        let needs_crlf = if old.contains('\n') {
+            uses_crlf(&before[start..end])
+        } else {
+            file_uses_crlf
+        };
+        let new = if needs_crlf {
+            with_crlf(&arguments.new)
+        } else {
+            with_lf(&arguments.new)
+        };
+        after.extend(&before[copied_to..start]);
+        after.extend(new.as_bytes());
+        copied_to = end;
     }
-    let (file_style, mut after, mut from) = (uses_crlf(before), Vec::new(), 0);
-    for &at in &matches {
-        let (start, end) = (original(at), original(at + old.len()));
-        let crlf = if old.contains('\n') { uses_crlf(&before[start..end]) } else { file_style };
-        after.extend(&before[from..start]);
-        after.extend(with_line_ends(new, crlf).as_bytes());
-        from = end;
-    }
-    after.extend(&before[from..]);
+    after.extend(&before[copied_to..]);
     change.after = Some(after);
-    Ok((
-        vec![change],
-        format!("replaced {} occurrence{} in {name}", matches.len(), if matches.len() == 1 { "" } else { "s" }),
-    ))
+
+    let count = matches.len();
+    let plural = if count == 1 { "" } else { "s" };
+    Ok(Plan {
+        changes: vec![change],
+        summary: format!("replaced {count} occurrence{plural} in {name}"),
+    })
+}
+
+/// Finds the offsets of `old` in the text of the file `name`.
+///
+/// It fails if there is none or, unless `replaces_all`, more than one.
+fn find_matches(text: &[u8], old: &str, replaces_all: bool, name: &str) -> Result<Vec<usize>> {
+    let refuse = |cause: String, remedy: &str| Err(tool_error(cause).with_remedy(remedy));
+    let matches: Vec<_> = memmem::find_iter(text, old).collect();
+    match matches[..] {
+        [] if old.contains(MARKER) => refuse(
+            format!("{MARKER} stands for a secret, so the old text is not in {name}"),
+            "match only the text beside it, or change the whole line with a command such as sed",
+        ),
+        [] => refuse(
+            format!("the old text is not in {name}"),
+            "read the file, and copy the text exactly",
+        ),
+        _ if replaces_all => Ok(matches),
+        [only] if memmem::rfind(text, old.as_bytes()) != Some(only) => refuse(
+            format!("the old text overlaps another occurrence in {name}"),
+            "include more of its surroundings",
+        ),
+        [_] => Ok(matches),
+        _ => refuse(
+            format!("the old text occurs {} times in {name}", matches.len()),
+            "include more of its surroundings, or set replace_all",
+        ),
+    }
+}
+
+/// A file's bytes with each CRLF turned into LF.
+struct LfText {
+    bytes: Vec<u8>,
+    /// The offsets in `bytes` before which a CR was removed, in order.
+    removed_at: Vec<usize>,
+}
+
+impl LfText {
+    fn of(original: &[u8]) -> Self {
+        let mut bytes = Vec::with_capacity(original.len());
+        let mut removed_at = Vec::new();
+        for (offset, &byte) in original.iter().enumerate() {
+            if byte == b'\r' && original.get(offset + 1) == Some(&b'\n') {
+                removed_at.push(bytes.len());
+            } else {
+                bytes.push(byte);
+            }
+        }
+        Self { bytes, removed_at }
+    }
+
+    /// Maps an offset in this text back to the file.
+    fn original_offset(&self, offset: usize) -> usize {
+        offset + self.removed_at.partition_point(|&removed| removed < offset)
+    }
 }

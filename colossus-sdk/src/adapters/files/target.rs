@@ -1,107 +1,157 @@
+//! A path that tools may use, and how it is opened safely.
+
 use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
-use cap_std::fs::{Dir, File, OpenOptions};
+use cap_std::fs::{Dir, File, Metadata, OpenOptions};
+use colossus_core::contracts::{Error, Result};
 
-use super::{Boundary, failed};
-use crate::{Error, Result};
+use super::boundary::Boundary;
+use super::failure::tool_error;
 
-/// A path that passed the boundary. It holds no link, and is opened so that one swapped in since is not followed.
+/// A path that the boundary has admitted.
+///
+/// It holds no symbolic link, and is opened so that a link swapped in since is not followed.
 #[derive(Clone)]
 pub(crate) struct Target {
     pub boundary: Arc<Boundary>,
+    /// The index, among the boundary's roots, of the root that admits it.
     pub root: usize,
     pub path: PathBuf,
 }
 
 impl Target {
+    /// Returns the absolute path, by which policies and the journal name the file.
     pub fn resource(&self) -> String {
         self.path.to_string_lossy().into_owned()
     }
 
+    /// Returns the path as messages show it.
     pub fn display(&self) -> String {
         self.boundary.display(&self.path)
     }
 
-    /// Something that a walk found below this folder.
+    /// Makes a target of a path that a walk found below this folder.
     pub fn below(&self, path: &Path) -> Self {
-        Self { boundary: self.boundary.clone(), root: self.root, path: path.into() }
+        Self {
+            boundary: self.boundary.clone(),
+            root: self.root,
+            path: path.into(),
+        }
     }
 
-    /// The folder that holds the target, and its name there.
-    pub fn locate(&self, create_folders: bool) -> io::Result<(Dir, &OsStr)> {
-        let (top, dir) = &self.boundary.roots[self.root].handle;
-        let mut names = self.path.strip_prefix(top).map_err(io::Error::other)?.iter();
-        let name = names.next_back().unwrap_or(OsStr::new("."));
-        let mut folder = dir.try_clone()?;
-        for next in names {
-            folder = match folder.open_dir_nofollow(next) {
-                Err(absent) if create_folders && absent.kind() == io::ErrorKind::NotFound => {
-                    folder.create_dir_all(next)?;
-                    sync(&folder)?;
-                    folder.open_dir_nofollow(next)?
-                }
-                opened => opened?,
-            };
+    /// Opens the folder that holds the target, and returns it with the target's name there.
+    pub fn open_parent(&self) -> io::Result<(Dir, &OsStr)> {
+        self.descend(|folder, name| folder.open_dir_nofollow(name))
+    }
+
+    /// Does what [`open_parent`](Self::open_parent) does, and creates the folders that are missing.
+    pub fn create_parent(&self) -> io::Result<(Dir, &OsStr)> {
+        self.descend(|folder, name| match folder.open_dir_nofollow(name) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                folder.create_dir_all(name)?;
+                sync_dir(folder)?;
+                folder.open_dir_nofollow(name)
+            }
+            opened => opened,
+        })
+    }
+
+    /// Goes from the root to the target's folder, one `open_subfolder` at a time.
+    fn descend(
+        &self,
+        open_subfolder: impl Fn(&Dir, &OsStr) -> io::Result<Dir>,
+    ) -> io::Result<(Dir, &OsStr)> {
+        let root = &self.boundary.roots[self.root];
+        let relative = self.path.strip_prefix(&root.folder);
+        let mut names = relative.map_err(io::Error::other)?.iter();
+        let own_name = names.next_back().unwrap_or(OsStr::new("."));
+        let mut folder = root.dir.try_clone()?;
+        for name in names {
+            folder = open_subfolder(&folder, name)?;
         }
-        Ok((folder, name))
+        Ok((folder, own_name))
     }
 
     /// Opens a regular file for reading. A FIFO or a device is refused without being opened.
     pub fn open(&self) -> io::Result<File> {
-        let (folder, name) = self.locate(false)?;
-        regular(&folder.symlink_metadata(name)?)?;
-        open_regular(&folder, name).map(|(file, _)| file)
+        let (folder, name) = self.open_parent()?;
+        check_regular(&folder.symlink_metadata(name)?)?;
+        let (file, _) = open_regular(&folder, name)?;
+        Ok(file)
     }
 
-    /// The whole file, or `None` if it does not exist.
+    /// Reads the whole file, or returns `None` if there is none. It fails above `limit` bytes.
     pub fn contents(&self, limit: u64) -> Result<Option<Vec<u8>>> {
-        let file = match self.open() {
-            Err(absent) if absent.kind() == io::ErrorKind::NotFound => return Ok(None),
-            opened => opened.map_err(|cause| self.cannot("read", cause))?,
+        let too_large = || {
+            let name = self.display();
+            let mebibytes = limit >> 20;
+            tool_error(format!(
+                "{name} is over the limit of {mebibytes} MiB for this tool"
+            ))
         };
+        let file = match self.open() {
+            Ok(file) => file,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(cause) => return Err(self.cannot("read", cause)),
+        };
+        if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {
+            return Err(too_large());
+        }
+
+        // The file may grow while it is read.
         let mut bytes = Vec::new();
-        if file.metadata().is_ok_and(|found| found.len() > limit)
-            || file.take(limit + 1).read_to_end(&mut bytes).map_err(|cause| self.cannot("read", cause))? as u64 > limit
-        {
-            return Err(failed(format!("{} is over the limit of {} MiB for this tool", self.display(), limit >> 20)));
+        file.take(limit + 1)
+            .read_to_end(&mut bytes)
+            .map_err(|cause| self.cannot("read", cause))?;
+        if bytes.len() as u64 > limit {
+            return Err(too_large());
         }
         Ok(Some(bytes))
     }
 
+    /// Returns the file's permission bits, if it can be opened.
+    #[cfg(unix)]
     pub fn mode(&self) -> Option<u32> {
-        #[cfg(unix)]
-        return self
-            .open()
-            .and_then(|file| file.metadata())
-            .ok()
-            .map(|found| cap_std::fs::MetadataExt::mode(&found) & 0o777);
-        #[cfg(not(unix))]
+        let metadata = self.open().ok()?.metadata().ok()?;
+        Some(cap_std::fs::MetadataExt::mode(&metadata) & 0o777)
+    }
+
+    #[cfg(not(unix))]
+    pub fn mode(&self) -> Option<u32> {
         None
     }
 
+    /// Makes the error "cannot `verb` PATH".
     pub fn cannot(&self, verb: &str, cause: io::Error) -> Error {
-        failed(format!("cannot {verb} {}", self.display())).with_source(cause)
+        tool_error(format!("cannot {verb} {}", self.display())).with_source(cause)
     }
 }
 
 /// Makes a folder's list of names durable.
-pub(super) fn sync(folder: &Dir) -> io::Result<()> {
-    if cfg!(unix) { folder.open(".")?.sync_all() } else { Ok(()) }
+pub(super) fn sync_dir(folder: &Dir) -> io::Result<()> {
+    if cfg!(unix) {
+        folder.open(".")?.sync_all()
+    } else {
+        Ok(())
+    }
 }
 
-/// Opens what was a regular file a moment ago, if it still is, and gives its size.
+/// Opens what was a regular file a moment ago, if it still is, and returns it with its size.
 pub(super) fn open_regular(folder: &Dir, name: &OsStr) -> io::Result<(File, u64)> {
-    let file = folder.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))?;
-    let found = file.metadata()?;
-    regular(&found).map(|()| (file, found.len()))
+    let mut options = OpenOptions::new();
+    options.read(true).follow(FollowSymlinks::No).nonblock(true);
+    let file = folder.open_with(name, &options)?;
+    let metadata = file.metadata()?;
+    check_regular(&metadata)?;
+    Ok((file, metadata.len()))
 }
 
-fn regular(found: &cap_std::fs::Metadata) -> io::Result<()> {
-    match found.file_type() {
+fn check_regular(metadata: &Metadata) -> io::Result<()> {
+    match metadata.file_type() {
         kind if kind.is_file() => Ok(()),
         kind if kind.is_dir() => Err(io::Error::other("it is a folder")),
         _ => Err(io::Error::other("it is not a regular file")),

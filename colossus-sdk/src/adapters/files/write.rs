@@ -1,13 +1,22 @@
+//! The tool `filesystem.write`.
+
 use std::sync::Arc;
 
+use colossus_core::contracts::Result;
+use colossus_core::domain::ActionClass;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::change::{self, Change, Plan, uses_crlf, with_line_ends};
-use super::{Boundary, Target, failed};
-use crate::adapters::blocking;
+use super::boundary::Boundary;
+use super::change::Change;
+use super::edit::{self, Plan};
+use super::failure::tool_error;
+use super::line_ends::{uses_crlf, with_crlf};
+use super::target::Target;
+use crate::base::{Tool, blocking};
 use crate::config::Mode;
-use crate::{ActionClass, Tool};
+
+const NAME: &str = "filesystem.write";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -28,33 +37,42 @@ enum WriteMode {
 
 pub(super) fn tool(boundary: Arc<Boundary>) -> Tool {
     let description = "Write a text file, creating its folders.";
-    Tool::staged(
-        ActionClass::Mutation,
-        "filesystem.write",
-        "filesystem.write",
-        description,
-        move |arguments: Arguments| {
-            blocking(move || {
-                let target = boundary.resolve(&arguments.path, Mode::Write)?;
-                Ok(change::operation(vec![target], move |targets| plan(&targets[0], &arguments)))
-            })
-        },
-    )
+    let prepare = move |arguments: Arguments| {
+        blocking(move || {
+            let target = boundary.resolve(&arguments.path, Mode::Write)?;
+            Ok(edit::operation(vec![target], move |targets| {
+                plan(&targets[0], &arguments)
+            }))
+        })
+    };
+    Tool::staged(ActionClass::Mutation, NAME, NAME, description, prepare)
 }
 
-fn plan(target: &Target, Arguments { content, mode, .. }: &Arguments) -> Plan {
-    let mut change = Change::of(target)?;
-    change.after = Some(match (&change.before, mode) {
-        (Some(_), Some(WriteMode::Create)) => {
-            return Err(failed(format!("{} exists already", target.display()))
-                .with_remedy("use another path, or the mode overwrite"));
+fn plan(target: &Target, arguments: &Arguments) -> Result<Plan> {
+    let name = target.display();
+    let content = &arguments.content;
+    let mode = arguments.mode.unwrap_or(WriteMode::Overwrite);
+
+    let mut change = Change::starting_from(target)?;
+    let after = match (&change.before, mode) {
+        (Some(_), WriteMode::Create) => {
+            let error = tool_error(format!("{name} exists already"));
+            return Err(error.with_remedy("use another path, or the mode overwrite"));
         }
-        (Some(before), Some(WriteMode::Append)) if uses_crlf(before) => {
-            [before, with_line_ends(content, true).as_bytes()].concat()
+        (Some(before), WriteMode::Append) if uses_crlf(before) => {
+            [before, with_crlf(content).as_bytes()].concat()
         }
-        (Some(before), Some(WriteMode::Append)) => [before, content.as_bytes()].concat(),
+        (Some(before), WriteMode::Append) => [before, content.as_bytes()].concat(),
         _ => content.clone().into_bytes(),
-    });
-    let verb = if *mode == Some(WriteMode::Append) { "appended" } else { "wrote" };
-    Ok((vec![change], format!("{verb} {} bytes to {}", content.len(), target.display())))
+    };
+    change.after = Some(after);
+
+    let verb = match mode {
+        WriteMode::Append => "appended",
+        WriteMode::Overwrite | WriteMode::Create => "wrote",
+    };
+    Ok(Plan {
+        changes: vec![change],
+        summary: format!("{verb} {} bytes to {name}", content.len()),
+    })
 }

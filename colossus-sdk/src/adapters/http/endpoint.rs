@@ -1,135 +1,225 @@
+//! Sends requests to one provider.
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::Client;
+use colossus_core::contracts::{ErrorKind, Result};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Request, Response};
 use tokio::time::Instant;
 use url::Url;
 
-use super::failure::refused;
-use super::{Body, Clients};
+use super::authorizer::Authorizer;
+use super::body::Body;
+use super::classify::refused;
+use super::failure::unreachable;
+use super::limits::Limits;
+use crate::adapters::Connector;
+use crate::adapters::client_pool::ClientPool;
+use crate::adapters::credentials::Credentials;
 use crate::adapters::tls::Tls;
-use crate::adapters::{Connector, Credentials};
-use crate::config::{ProviderProfile, invalid, web_url};
-use crate::{Error, ErrorKind, ProviderResponse, Result};
+use crate::base::{ProviderResponse, invalid};
+use crate::config::{ProviderProfile, web_url};
 
-/// A provider's base URL, with its headers and bounds.
+/// How long to wait for a file descriptor to become free.
+const DESCRIPTOR_PAUSE: Duration = Duration::from_millis(100);
+
+/// A provider's base URL, with its headers and limits.
 pub(crate) struct Endpoint {
     base: Url,
     headers: HeaderMap,
+    authorizer: Authorizer,
     proxy: Option<Url>,
-    timeout: Duration,
-    idle: Duration,
-    pub(super) max_bytes: usize,
-    /// Errors carry their exchange.
-    explains: bool,
+    limits: Limits,
+    /// True if errors carry their exchange, for a doctor.
+    explains_errors: bool,
     pub credentials: Arc<Credentials>,
     tls: Arc<Tls>,
-    clients: Arc<Clients>,
+    clients: Arc<ClientPool>,
 }
 
 impl Endpoint {
-    pub fn new(profile: &ProviderProfile, connector: &Connector, explains: bool) -> Result<Self> {
-        let header = |(name, value): (&String, &String)| {
-            let parsed = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-            parsed.ok_or_else(|| {
-                invalid(format!("the provider's header {name:?} cannot be sent"))
-                    .with_remedy("remove any space from its name, and any line break")
-            })
-        };
+    /// Checks a profile's URL and headers. Nothing is dialled yet.
+    pub fn new(
+        profile: &ProviderProfile,
+        connector: &Connector,
+        explains_errors: bool,
+    ) -> Result<Self> {
+        let base = profile.url()?;
         Ok(Self {
-            base: profile.url()?,
-            headers: profile.headers.iter().map(header).collect::<Result<_>>()?,
+            limits: Limits::new(base.origin().ascii_serialization(), profile),
+            base,
+            headers: configured_headers(profile)?,
+            authorizer: Authorizer::new(profile, connector)?,
             proxy: profile.proxy.as_deref().and_then(web_url),
-            timeout: Duration::from_millis(profile.timeout_ms),
-            idle: Duration::from_millis(profile.idle_timeout_ms),
-            max_bytes: profile.max_response_bytes,
-            explains,
+            explains_errors,
             credentials: connector.credentials.clone(),
             tls: connector.tls.clone(),
             clients: connector.clients.clone(),
         })
     }
 
+    /// Fails if a credential is known to be missing.
+    pub fn check(&self) -> Result<()> {
+        self.authorizer.check()
+    }
+
+    /// Returns the URL of `path` below the base URL.
     pub fn url(&self, path: &str) -> Url {
+        let prefix = self.base.path().trim_end_matches('/');
+        self.url_with_path(&format!("{prefix}/{path}"))
+    }
+
+    /// Returns the URL of `path` below the base URL without its final `/v1`.
+    pub fn url_beside_version(&self, path: &str) -> Url {
+        let prefix = self.base.path().trim_end_matches('/');
+        let prefix = prefix.trim_end_matches("/v1");
+        self.url_with_path(&format!("{prefix}/{path}"))
+    }
+
+    fn url_with_path(&self, path: &str) -> Url {
         let mut url = self.base.clone();
-        url.set_path(&format!("{}/{path}", self.base.path().trim_end_matches('/')));
+        url.set_path(path);
         url
     }
 
+    /// Returns a client for `url` that uses this provider's proxy.
     pub async fn client(&self, url: &Url) -> Result<Client> {
-        self.clients.for_url(&self.tls, url, self.proxy.as_ref()).await
+        let proxy = self.proxy.as_ref();
+        self.clients.for_url(&self.tls, url, proxy).await
     }
 
-    /// Posts `json`, or else gets. Only a successful response is returned. The profile's headers replace `headers`.
-    pub async fn send(&self, url: Url, headers: HeaderMap, json: Option<Bytes>) -> Result<Body<'_>> {
-        let (deadline, client) = (Instant::now() + self.timeout, self.client(&url).await?);
-        let sent = self.explains.then(|| ProviderResponse::of_request(url.as_str(), json.as_deref()));
-        let request = match json {
-            Some(json) => client.post(url).header(CONTENT_TYPE, "application/json").body(json),
-            None => client.get(url),
-        };
-        let answered =
-            self.in_time(deadline, false, request.headers(headers).headers(self.headers.clone()).send()).await;
-        let mut body = match answered.and_then(|answered| answered.map_err(|cause| self.unreachable(cause))) {
-            Ok(response) => Body::new(self, response, deadline, sent),
-            Err(error) => return Err(sent.into_iter().fold(error, |error, sent| sent.explaining(error))),
-        };
-        if body.response.status().is_success() {
-            return Ok(body);
-        }
-        let said = body.start().await;
-        let error = refused(&self.origin(), body.response.status().as_u16(), body.response.headers(), &said);
-        Err(body.explain(error))
-    }
-
-    /// `begun` is whether any of the reply has arrived.
-    pub(super) async fn in_time<T>(&self, deadline: Instant, begun: bool, work: impl Future<Output = T>) -> Result<T> {
-        let silent = Instant::now() + self.idle;
-        // A timeout polls its work first, so a server that never pauses would never meet the deadline.
-        let done = if Instant::now() < deadline {
-            tokio::time::timeout_at(deadline.min(silent), work).await.ok()
-        } else {
-            None
-        };
-        done.ok_or_else(|| {
-            let (kind, what, limit, field) = match deadline <= silent {
-                true => (ErrorKind::Timeout, "did not finish its reply in", self.timeout, "timeoutMs"),
-                false => (
-                    if begun { ErrorKind::Timeout } else { ErrorKind::Unreachable },
-                    "sent nothing for",
-                    self.idle,
-                    "idleTimeoutMs",
-                ),
-            };
-            Error::new(kind, format!("{} {what} {} ms", self.origin(), limit.as_millis()))
-                .with_remedy(format!("try again, or raise the provider's {field}"))
-        })
-    }
-
-    pub(super) fn unreachable(&self, cause: reqwest::Error) -> Error {
-        let error = Error::new(ErrorKind::Unreachable, format!("cannot reach {}", self.origin()))
-            .with_source(cause.without_url());
-        match error.message().contains("certificate") {
-            true => error.with_remedy("for a private authority, set network.caBundlePath").with_retryable(false),
-            false => {
-                error.with_remedy("check that the server is running, and that the base URL and any proxy are right")
+    /// Sends a POST of `json` or, without it, a GET. Any status but success is an error.
+    ///
+    /// The profile's own headers replace those of the same name in `headers`. A token that is refused
+    /// is renewed once.
+    pub async fn send(
+        &self,
+        url: Url,
+        headers: HeaderMap,
+        json: Option<Bytes>,
+    ) -> Result<Body<'_>> {
+        let mut may_renew = true;
+        loop {
+            match self
+                .send_once(url.clone(), headers.clone(), json.clone())
+                .await
+            {
+                Err(mut refusal) if refusal.kind() == ErrorKind::Authentication => {
+                    let has_new_tokens = self.authorizer.forget_tokens(&mut refusal).await;
+                    if !(has_new_tokens && may_renew) {
+                        return Err(refusal);
+                    }
+                    may_renew = false;
+                }
+                answered => return answered,
             }
         }
     }
 
-    pub fn origin(&self) -> String {
-        self.base.origin().ascii_serialization()
+    async fn send_once(
+        &self,
+        url: Url,
+        mut headers: HeaderMap,
+        json: Option<Bytes>,
+    ) -> Result<Body<'_>> {
+        let deadline = Instant::now() + self.limits.timeout;
+        let client = self.client(&url).await?;
+        let sent = self
+            .explains_errors
+            .then(|| ProviderResponse::of_request(url.as_str(), json.as_deref()));
+        for (name, value) in &self.headers {
+            // Each beta is a value of its own, so the profile's add to those that a request needs.
+            if name == "anthropic-beta" {
+                headers.append(name, value.clone());
+            } else {
+                headers.insert(name, value.clone());
+            }
+        }
+        let request = match json {
+            Some(json) => client
+                .post(url)
+                .header(CONTENT_TYPE, "application/json")
+                .body(json),
+            None => client.get(url),
+        };
+        let request = request.headers(headers).build();
+        let mut request = request.map_err(|cause| unreachable(&self.limits.origin, cause))?;
+        self.limits
+            .wait(deadline, false, self.authorizer.authorize(&mut request))
+            .await??;
+
+        let response = match self.response_to(&client, request, deadline).await {
+            Ok(response) => response,
+            Err(error) => match sent {
+                Some(exchange) => return Err(exchange.explaining(error)),
+                None => return Err(error),
+            },
+        };
+
+        let status = response.status();
+        let redactor = &self.credentials.redactor;
+        let mut body = Body::new(&self.limits, redactor, response, deadline, sent);
+        if status.is_success() {
+            return Ok(body);
+        }
+        let start = body.start().await;
+        let headers = body.response.headers();
+        let error = refused(&self.limits.origin, status.as_u16(), headers, &start);
+        Err(body.explain(error))
+    }
+
+    async fn response_to(
+        &self,
+        client: &Client,
+        request: Request,
+        deadline: Instant,
+    ) -> Result<Response> {
+        let sending = send_when_able(client, request);
+        let sent = self.limits.wait(deadline, false, sending).await?;
+        sent.map_err(|cause| unreachable(&self.limits.origin, cause))
     }
 }
 
-pub(crate) fn secret_header(value: &str) -> Result<HeaderValue> {
-    let unusable = || {
-        Error::new(ErrorKind::Credential, "a credential has a character that no header can hold")
-            .with_remedy("copy it again")
+fn configured_headers(profile: &ProviderProfile) -> Result<HeaderMap> {
+    let parse = |(name, value): (&String, &String)| match (
+        HeaderName::try_from(name),
+        HeaderValue::try_from(value),
+    ) {
+        (Ok(name), Ok(value)) => Ok((name, value)),
+        _ => {
+            let cause = format!("the provider's header {name:?} cannot be sent");
+            let remedy = "remove any space from its name, and any line break";
+            Err(invalid(cause).with_remedy(remedy))
+        }
     };
-    let mut value = HeaderValue::try_from(value).map_err(|_| unusable())?;
-    value.set_sensitive(true);
-    Ok(value)
+    profile.headers.iter().map(parse).collect()
+}
+
+/// Sends a request, and waits while the process has no descriptor for a connection.
+///
+/// Nothing has been sent in that case, so trying again is safe.
+async fn send_when_able(client: &Client, request: Request) -> reqwest::Result<Response> {
+    while let Some(copy) = request.try_clone() {
+        match client.execute(copy).await {
+            Err(cause) if cause.is_connect() && lacks_descriptors(&cause) => {
+                tokio::time::sleep(DESCRIPTOR_PAUSE).await;
+            }
+            answered => return answered,
+        }
+    }
+    client.execute(request).await
+}
+
+#[cfg(unix)]
+fn lacks_descriptors(error: &(dyn std::error::Error + 'static)) -> bool {
+    std::iter::successors(Some(error), |error| error.source())
+        .filter_map(|error| error.downcast_ref::<std::io::Error>()?.raw_os_error())
+        .any(|code| code == libc::EMFILE || code == libc::ENFILE)
+}
+
+#[cfg(not(unix))]
+fn lacks_descriptors(_: &reqwest::Error) -> bool {
+    false
 }

@@ -1,9 +1,14 @@
+//! Authenticated encryption with XChaCha20-Poly1305.
+
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
+use colossus_core::contracts::{Error, ErrorKind, Result};
+use colossus_core::journal::random;
 
-use crate::{Error, ErrorKind, Result};
+const NONCE_BYTES: usize = 24;
 
-/// Authenticated encryption. The nonce is long enough to be random, so processes that share a key need no counter.
+/// One encryption key. Its nonces are long enough to be random, so processes that share the key
+/// need no counter.
 pub(crate) struct Cipher(XChaCha20Poly1305);
 
 impl Cipher {
@@ -11,21 +16,29 @@ impl Cipher {
         Self(XChaCha20Poly1305::new(key.into()))
     }
 
+    /// Returns a nonce followed by the encrypted bytes, which open only with the same `bound_to`.
     pub fn seal(&self, bound_to: &[u8], plain: &[u8]) -> Result<Vec<u8>> {
-        let mut nonce = XNonce::default();
-        fill_random(&mut nonce)?;
-        let sealed = self.0.encrypt(&nonce, Payload { msg: plain, aad: bound_to });
-        Ok([&nonce[..], &sealed.map_err(|_| Error::new(ErrorKind::Storage, "a payload is too long to encrypt"))?]
-            .concat())
+        let nonce = XNonce::from(random::<NONCE_BYTES>()?);
+        let payload = Payload {
+            msg: plain,
+            aad: bound_to,
+        };
+        let Ok(encrypted) = self.0.encrypt(&nonce, payload) else {
+            return Err(Error::new(
+                ErrorKind::Storage,
+                "a payload is too long to encrypt",
+            ));
+        };
+        Ok([&nonce[..], &encrypted].concat())
     }
 
+    /// Decrypts what this key sealed with this `bound_to`. Returns `None` for anything else.
     pub fn open(&self, bound_to: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
-        let (nonce, msg) = sealed.split_first_chunk::<24>()?;
-        self.0.decrypt(nonce.into(), Payload { msg, aad: bound_to }).ok()
+        let (nonce, encrypted) = sealed.split_first_chunk::<NONCE_BYTES>()?;
+        let payload = Payload {
+            msg: encrypted,
+            aad: bound_to,
+        };
+        self.0.decrypt(nonce.into(), payload).ok()
     }
-}
-
-pub(super) fn fill_random(bytes: &mut [u8]) -> Result<()> {
-    getrandom::fill(bytes)
-        .map_err(|cause| Error::new(ErrorKind::Storage, format!("the system gave no random bytes: {cause}")))
 }

@@ -1,63 +1,85 @@
-//! From `storage.keys`, or a host's own keys, to what the journal uses.
+//! Finds a journal's keys and anchor, from `storage.keys` or from what the host gave.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use colossus_core::ports::Anchor;
+use std::path::Path;
+
+use colossus_core::contracts::{Error, ErrorKind, Result};
+use colossus_core::gateway::Redactor;
+use colossus_core::ports::{Anchor, Store};
 use zeroize::Zeroizing;
 
 use super::anchor::AnchorFile;
-use super::{Keyed, Keys};
-use crate::compose::Setup;
+use super::journal_keys::JournalKeys;
+use super::key_set::Keys;
+use super::secret::{Secret, decode};
 use crate::config::{KeySettings, StorageKeys};
-use crate::ports::Store;
-use crate::{Error, ErrorKind, Result};
 
-pub(crate) type Secret = Zeroizing<[u8; 32]>;
-
-/// It blocks. `own` replaces the document's keys.
-#[allow(unused_variables, reason = "only the keyring looks at the store")]
-pub(crate) fn protection(own: Option<Keys>, setup: &Setup, store: &dyn Store) -> Result<Option<Keyed>> {
-    let settings = &setup.config.0.storage.keys;
-    let in_file = || setup.anchor_path.clone().map(|path| Box::new(AnchorFile(path)) as Box<dyn Anchor>);
-    let (mut keys, anchor) = match (own, settings.kind) {
-        (Some(keys), _) => return Ok(Some(Keyed { keys: keys.into(), anchor: in_file() })),
-        (None, StorageKeys::None) => return Ok(None),
-        (None, StorageKeys::Environment) => (from_environment(settings, setup)?, in_file()),
+/// Returns the journal's keys, or `None` if it is to have none. This call blocks.
+///
+/// `host_keys` replace those that the settings name.
+#[cfg_attr(
+    not(feature = "keyring"),
+    allow(unused_variables, reason = "only the keyring uses all")
+)]
+pub(crate) fn protection(
+    host_keys: Option<Keys>,
+    settings: &KeySettings,
+    state_path: Option<&Path>,
+    anchor_path: Option<&Path>,
+    redactor: &Redactor,
+    store: &dyn Store,
+) -> Result<Option<JournalKeys>> {
+    let anchor_file = anchor_path.map(|path| Box::new(AnchorFile(path.into())) as Box<dyn Anchor>);
+    if let Some(keys) = host_keys {
+        return Ok(Some(JournalKeys::new(keys, anchor_file)));
+    }
+    let (mut keys, anchor) = match settings.kind {
+        StorageKeys::None => return Ok(None),
+        StorageKeys::Environment => (from_environment(settings, redactor)?, anchor_file),
         #[cfg(feature = "keyring")]
-        (None, StorageKeys::Platform) => {
+        StorageKeys::Platform => {
             let keyring = super::platform::Keyring::open(settings.service())?;
-            let state = setup.resolution.state_path.as_deref();
-            (keyring.keys(settings, store)?, in_file().or(state.map(|state| keyring.anchor(state))))
+            let anchor_entry = state_path.map(|state| keyring.anchor(state));
+            (keyring.keys(settings, store)?, anchor_file.or(anchor_entry))
         }
         #[cfg(not(feature = "keyring"))]
-        (None, StorageKeys::Platform) => return Err(crate::config::not_built("platform keys", "keyring")),
+        StorageKeys::Platform => return Err(crate::base::not_built("platform keys", "keyring")),
     };
-    keys.retired.extend(
-        settings.retired_public_keys.iter().filter_map(|key| <[u8; 32]>::try_from(hex::decode(key).ok()?).ok()),
-    );
-    Ok(Some(Keyed { keys: keys.into(), anchor }))
+    for text in &settings.retired_public_keys {
+        let mut public_key = [0; 32];
+        if hex::decode_to_slice(text, &mut public_key).is_ok() {
+            keys = keys.retired_public_key(public_key);
+        }
+    }
+    Ok(Some(JournalKeys::new(keys, anchor)))
 }
 
-fn from_environment(settings: &KeySettings, setup: &Setup) -> Result<Keys> {
-    let read = |name: &str| {
-        let unusable = |fault| {
-            Error::new(ErrorKind::Credential, format!("the environment variable {name} {fault}"))
-                .with_remedy("set it to this state's key; `openssl rand -hex 32` makes one for a new state")
-        };
-        let text = Zeroizing::new(std::env::var(name).map_err(|_| unusable("is not set"))?);
-        setup.connector.credentials.redactor.learn(text.trim());
-        decode(&text).ok_or_else(|| unusable("is not 32 bytes in hex or base64"))
-    };
-    let mut keys = Keys::signing(&*read(settings.signing_variable.as_deref().unwrap_or_default())?);
-    let retired = settings.retired_variables.iter().map(|(id, name)| (id.as_str(), name));
-    for (id, name) in retired.chain(settings.journal_variable.iter().map(|name| (settings.journal_key_id(), name))) {
-        keys = keys.encrypting(id, &*read(name)?);
+fn from_environment(settings: &KeySettings, redactor: &Redactor) -> Result<Keys> {
+    let signing_variable = settings.signing_variable.as_deref().unwrap_or_default();
+    let mut keys = Keys::signing(&*read_variable(signing_variable, redactor)?);
+    for (id, variable) in &settings.retired_variables {
+        keys = keys.encrypting(id, &*read_variable(variable, redactor)?);
+    }
+    // The key that is given last is the one that encrypts.
+    if let Some(variable) = &settings.journal_variable {
+        keys = keys.encrypting(
+            settings.journal_key_id(),
+            &*read_variable(variable, redactor)?,
+        );
     }
     Ok(keys)
 }
 
-pub(crate) fn decode(text: &str) -> Option<Secret> {
-    let (text, mut key) = (text.trim(), Secret::default());
-    let is_whole =
-        hex::decode_to_slice(text, &mut *key).is_ok() || BASE64_STANDARD.decode_slice(text, &mut *key) == Ok(32);
-    is_whole.then_some(key)
+/// Reads a key from an environment variable, and has its text redacted from then on.
+fn read_variable(name: &str, redactor: &Redactor) -> Result<Secret> {
+    let unusable = |fault| {
+        let remedy = "set it to this state's key; `openssl rand -hex 32` makes one for a new state";
+        Error::new(
+            ErrorKind::Credential,
+            format!("the environment variable {name} {fault}"),
+        )
+        .with_remedy(remedy)
+    };
+    let text = Zeroizing::new(std::env::var(name).map_err(|_| unusable("is not set"))?);
+    redactor.learn(text.trim());
+    decode(&text).ok_or_else(|| unusable("is not 32 bytes in hex or base64"))
 }

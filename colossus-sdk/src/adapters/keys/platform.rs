@@ -1,23 +1,26 @@
 //! The platform's keyring. Every call blocks.
 
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use colossus_core::contracts::sha256_hex;
-use colossus_core::journal::keys_used;
-use colossus_core::ports::Anchor;
+use colossus_core::contracts::{Error, ErrorKind, Result, sha256_hex};
+use colossus_core::journal::{keys_used, random};
+use colossus_core::ports::{Anchor, Store};
 use keyring_core::{CredentialStore, Entry};
 use zeroize::Zeroizing;
 
-use super::Keys;
-use super::cipher::fill_random;
-use super::configured::{Secret, decode};
-use crate::adapters::patience::lock_patiently;
+use super::key_set::Keys;
+use super::secret::{Secret, decode};
+use crate::adapters::lock_wait::wait_for_lock;
 use crate::config::KeySettings;
-use crate::ports::Store;
-use crate::{Error, ErrorKind, Result};
 
-/// Entries are built from a store value, because the `keyring` facade would replace the process's default store.
+/// How long a person has to unlock the keyring.
+const UNLOCK_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(120);
+
+/// The entries of one service in the keyring.
+///
+/// It has its own store value, because the `keyring` facade would replace the process's default.
 #[derive(Clone)]
 pub(crate) struct Keyring {
     store: Arc<CredentialStore>,
@@ -27,86 +30,152 @@ pub(crate) struct Keyring {
 impl Keyring {
     #[cfg(target_os = "linux")]
     pub fn open(service: &str) -> Result<Self> {
+        let store = zbus_secret_service_keyring_store::Store::new().map_err(unavailable)?;
         Ok(Self {
-            store: zbus_secret_service_keyring_store::Store::new().map_err(unavailable)?,
+            store,
             service: service.into(),
         })
     }
 
     #[cfg(not(target_os = "linux"))]
     pub fn open(_: &str) -> Result<Self> {
-        Err(crate::config::invalid("the keyring is supported only on Linux")
-            .with_remedy("take keys and credentials from the environment"))
+        Err(
+            crate::base::invalid("the keyring is supported only on Linux")
+                .with_remedy("take keys and credentials from the environment"),
+        )
     }
 
+    /// Removes an entry, if there is one.
     #[cfg(feature = "worker")]
     pub fn remove(&self, name: &str) -> Result<()> {
-        match Entry::new_in_store(&self.store, &self.service, name).and_then(|entry| entry.delete_credential()) {
+        match self.ask(name, |entry| entry.delete_credential())? {
             Err(keyring_core::Error::NoEntry) => Ok(()),
             removed => removed.map_err(unavailable),
         }
     }
 
+    /// Reads an entry, if there is one.
     pub fn read(&self, name: &str) -> Result<Option<Zeroizing<String>>> {
-        match Entry::new_in_store(&self.store, &self.service, name).and_then(|entry| entry.get_password()) {
+        match self.ask(name, |entry| entry.get_password())? {
             Err(keyring_core::Error::NoEntry) => Ok(None),
-            found => found.map(|text| Some(text.into())).map_err(unavailable),
+            read => read.map(|text| Some(text.into())).map_err(unavailable),
         }
     }
 
+    /// Creates or replaces an entry.
     pub fn write(&self, name: &str, text: &str) -> Result<()> {
-        Entry::new_in_store(&self.store, &self.service, name)
-            .and_then(|entry| entry.set_password(text))
+        let text = Zeroizing::new(text.to_owned());
+        self.ask(name, move |entry| entry.set_password(&text))?
             .map_err(unavailable)
     }
 
-    /// A key that is absent is made, unless something already depends on it.
+    /// Reads the key with this name. One that is absent is made, unless it `is_in_use` already.
     pub fn key(&self, name: &str, is_in_use: bool) -> Result<Secret> {
-        let wrong = |fault| {
-            Error::new(
-                ErrorKind::WrongKey,
-                format!("the keyring's entry {name} of the service {} {fault}", self.service),
-            )
-            .with_remedy("use the keyring of the user and the machine that wrote this data")
-        };
-        let find = || self.read(name)?.map(|text| decode(&text).ok_or_else(|| wrong("is not a key"))).transpose();
-        if let Some(key) = find()? {
+        if let Some(key) = self.read_key(name)? {
             return Ok(key);
-        } else if is_in_use {
-            return Err(wrong("is missing"));
         }
-        // A keyring cannot create only if absent, so processes take turns by a lock on a folder that all of them know.
-        let turn = std::env::home_dir().and_then(|home| std::fs::File::open(home).ok());
-        if !turn.as_ref().is_none_or(lock_patiently) {
-            return Err(Error::new(ErrorKind::Busy, "another process is making a key")
-                .with_remedy("continue or end that process"));
+        if is_in_use {
+            return Err(self.wrong_key(name, "is missing"));
         }
-        if find()?.is_none() {
-            let mut key = Secret::default();
-            fill_random(&mut *key)?;
+
+        let _only_maker = lock_for_making_keys()?;
+        if self.read_key(name)?.is_none() {
+            let key = Secret::new(random()?);
             self.write(name, &Zeroizing::new(hex::encode(&key[..])))?;
         }
-        find()?.ok_or_else(|| wrong("was not kept"))
+        self.read_key(name)?
+            .ok_or_else(|| self.wrong_key(name, "was not kept"))
     }
 
-    /// The store says which retired journal keys it still needs.
+    /// Reads or makes a journal's keys. The store says which retired ones it still needs.
     pub(super) fn keys(&self, settings: &KeySettings, store: &dyn Store) -> Result<Keys> {
-        let (used, current) = (keys_used(store)?, settings.journal_key_id());
-        // A new signing key is harmless: the journal refuses it, and names the one that signed.
-        let mut keys = Keys::signing(&*self.key(settings.signing_key_id(), false)?);
-        let used = used.unwrap_or_default();
-        for id in used.iter().map(String::as_str).filter(|id| *id != current).chain([current]) {
-            keys = keys.encrypting(id, &*self.key(id, used.iter().any(|used| used == id))?);
+        let used_ids = keys_used(store)?.unwrap_or_default();
+        let current_id = settings.journal_key_id();
+        // The keys that are known to be in use come first. A locked keyring may say that it has
+        // nothing, and a signing key that was made then would replace the real one.
+        let mut retired = Vec::new();
+        for id in used_ids.iter().filter(|id| *id != current_id) {
+            retired.push((id, self.key(id, true)?));
         }
-        Ok(keys)
+        let current = self.key(current_id, used_ids.iter().any(|id| id == current_id))?;
+
+        let mut keys = Keys::signing(&*self.key(settings.signing_key_id(), false)?);
+        for (id, key) in retired {
+            keys = keys.encrypting(id, &key);
+        }
+        Ok(keys.encrypting(current_id, &current))
     }
 
+    /// The entry that holds the anchor of the state file at this path.
     pub(super) fn anchor(&self, state: &Path) -> Box<dyn Anchor> {
-        let name = format!("anchor-{}", &sha256_hex(state.as_os_str().as_encoded_bytes())[..32]);
-        Box::new(AnchorEntry { keyring: self.clone(), name })
+        let path_hash = sha256_hex(state.as_os_str().as_encoded_bytes());
+        let name = format!("anchor-{}", &path_hash[..32]);
+        Box::new(AnchorEntry {
+            keyring: self.clone(),
+            name,
+        })
+    }
+
+    /// Does `work` on an entry, on a thread of its own, since a prompt to unlock never times out.
+    fn ask<T: Send + 'static>(
+        &self,
+        name: &str,
+        work: impl FnOnce(Entry) -> keyring_core::Result<T> + Send + 'static,
+    ) -> Result<keyring_core::Result<T>> {
+        let (sender, answer) = std::sync::mpsc::channel();
+        let entry = Entry::new_in_store(&self.store, &self.service, name);
+        // If no thread can be started, the sender is dropped and the wait ends at once.
+        let _ =
+            std::thread::Builder::new().spawn(move || sender.send(entry.and_then(work)).is_ok());
+        answer.recv_timeout(UNLOCK_TIMEOUT).map_err(|_| {
+            Error::new(
+                ErrorKind::Credential,
+                "the platform's keyring did not answer within two minutes",
+            )
+            .with_remedy("unlock it, and try again")
+        })
+    }
+
+    fn read_key(&self, name: &str) -> Result<Option<Secret>> {
+        let Some(text) = self.read(name)? else {
+            return Ok(None);
+        };
+        let key = decode(&text).ok_or_else(|| self.wrong_key(name, "is not a key"))?;
+        Ok(Some(key))
+    }
+
+    fn wrong_key(&self, name: &str, fault: &str) -> Error {
+        let service = &self.service;
+        let cause = format!("the keyring's entry {name} of the service {service} {fault}");
+        Error::new(ErrorKind::WrongKey, cause)
+            .with_remedy("use the keyring of the user and the machine that wrote this data")
     }
 }
 
+/// Keeps other processes from making a key until the returned folder is closed.
+///
+/// A keyring cannot create an entry only if it is absent. So processes take turns by a lock on a
+/// folder that all of them know, where there is one.
+fn lock_for_making_keys() -> Result<Option<File>> {
+    let Some(folder) = std::env::home_dir().and_then(|home| File::open(home).ok()) else {
+        return Ok(None);
+    };
+    match wait_for_lock(&folder, File::try_lock) {
+        Ok(true) => Ok(Some(folder)),
+        Ok(false) => Err(
+            Error::new(ErrorKind::Busy, "another process is making a key")
+                .with_remedy("continue or end that process"),
+        ),
+        Err(cause) => Err(Error::new(
+            ErrorKind::Storage,
+            "cannot lock the user's folder to make a key",
+        )
+        .with_source(cause)
+        .with_remedy("take the keys from the environment")),
+    }
+}
+
+/// A journal's anchor, kept in the keyring.
 struct AnchorEntry {
     keyring: Keyring,
     name: String,
@@ -127,7 +196,9 @@ impl Anchor for AnchorEntry {
 }
 
 fn unavailable(cause: keyring_core::Error) -> Error {
-    Error::new(ErrorKind::Credential, format!("the platform's keyring cannot be used: {cause}")).with_remedy(
-        "start and unlock a Secret Service such as gnome-keyring, or take keys and credentials from the environment",
+    let message = format!("the platform's keyring cannot be used: {cause}");
+    Error::new(ErrorKind::Credential, message).with_remedy(
+        "start and unlock a Secret Service such as gnome-keyring, \
+         or take keys and credentials from the environment",
     )
 }

@@ -1,39 +1,39 @@
-//! What a server says that it offers. All of it is advice, and bounded.
+//! The tools that a server says it offers. None of what it says is trusted.
 
 use std::collections::HashSet;
-use std::sync::Arc;
-use std::time::Instant;
 
-use colossus_core::contracts::{FoundTool, canonical_json, provider_name, sha256_hex};
-use colossus_core::domain::clip;
+use colossus_core::contracts::{
+    Error, ErrorKind, FoundTool, Result, ToolSpec, canonical_json, provider_name, sha256_hex,
+};
+use colossus_core::domain::{ActionClass, clip};
 use colossus_core::gateway::{Validator, compile, faults};
-use rmcp::model::{ClientRequest, CustomRequest};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::Server;
-use super::link::Link;
-use crate::adapters::blocking;
+use super::failure::server_error;
 use crate::adapters::schema::portable_arguments;
-use crate::config::nearest;
-use crate::{ActionClass, Error, ErrorKind, Result, ToolSpec};
+use crate::base::nearest;
 
-const MAX_PAGES: usize = 200;
-const MAX_TOOLS: usize = 2000;
-const MAX_BYTES: usize = 4 << 20;
+const MAX_ID_BYTES: usize = 256;
 
 /// The tools of one MCP server that its `allowedTools` admits.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct McpTools {
-    /// In the server's order.
+    /// The tools, in the server's order.
     pub tools: Vec<McpTool>,
     /// What was left out, and why.
     pub warnings: Vec<String>,
+    /// What the server says of how to use them.
+    #[serde(default)]
+    pub instructions: Option<String>,
+    /// Whether the server has resources too.
+    #[serde(default)]
+    pub has_resources: bool,
 }
 
 /// A tool as its server describes it. None of that is trusted.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct McpTool {
     /// The server's name for it.
@@ -46,149 +46,147 @@ pub struct McpTool {
     pub input_schema: Value,
     /// The SHA-256 of that schema, to which an approval is bound.
     pub schema_hash: String,
-    /// Such as `readOnlyHint`. They decide nothing.
+    /// The server's hints, such as `readOnlyHint`. They decide nothing.
     pub annotations: Value,
 }
 
-pub(super) struct Listing {
-    pub listed: McpTools,
-    validators: Vec<Validator>,
+impl McpTool {
+    /// Describes the tool for a model, whose calls of it then go through `mcp.call`.
+    pub(super) fn to_found_tool(&self, server: &str) -> FoundTool {
+        let schema = portable_arguments(&self.input_schema);
+        let class = ActionClass::Network;
+        let fixed_arguments = Map::from_iter([
+            ("server".into(), server.into()),
+            ("tool".into(), self.id.clone().into()),
+        ]);
+        FoundTool {
+            spec: ToolSpec::new(&self.call_name, &self.description, class, schema),
+            via: Some(("mcp.call".into(), fixed_arguments)),
+        }
+    }
 }
 
-impl Server {
-    /// With `is_fresh`, or after the server has said that its list changed, it is asked again.
-    pub(super) async fn listing(&self, is_fresh: bool) -> Result<(Arc<Link>, Arc<Listing>)> {
-        let link = self.link().await?;
-        let mut kept = link.listing.lock().await;
-        if link.take_list_change() || is_fresh {
-            *kept = None;
-        }
-        let listing = match kept.clone() {
-            Some(listing) => listing,
-            None => {
-                let (name, (raw, warnings)) = (self.name.clone(), self.pages(&link).await?);
-                kept.insert(Arc::new(blocking(move || Ok(Listing::new(&name, raw, warnings))).await?)).clone()
-            }
-        };
-        drop(kept);
-        Ok((link, listing))
-    }
+/// One of a server's lists as it sent it.
+#[derive(Default)]
+pub(super) struct RawListing {
+    pub entries: Vec<Value>,
+    /// Why the server may have more than these.
+    pub cut_because: Option<String>,
+}
 
-    pub async fn tools(&self) -> Result<McpTools> {
-        Ok(self.listing(true).await?.1.listed.clone())
-    }
-
-    /// Pages are read as plain JSON, so that one malformed tool does not cost the rest.
-    async fn pages(&self, link: &Link) -> Result<(Vec<Value>, Vec<String>)> {
-        let (mut tools, mut bytes, mut cursors, start) = (Vec::new(), 0, HashSet::new(), Instant::now());
-        let mut cursor = None;
-        let cut = loop {
-            let request = ClientRequest::CustomRequest(CustomRequest::new(
-                "tools/list",
-                Some(cursor.map_or(json!({}), |cursor| json!({"cursor": cursor}))),
-            ));
-            let mut page = match link.request(self, request, self.timeout().saturating_sub(start.elapsed()), None).await
-            {
-                Ok(page) => serde_json::to_value(page).unwrap_or_default(),
-                Err(error) if !tools.is_empty() => break error.message().to_owned(),
-                Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
-                    return Err(Error::new(ErrorKind::Tool, error.message()));
-                }
-                Err(error) => return Err(error),
-            };
-            let mut listed = page["tools"]
-                .as_array_mut()
-                .map(std::mem::take)
-                .unwrap_or_default()
-                .into_iter()
-                .filter(|tool| tool["name"].as_str().is_none_or(|name| self.allows(name)));
-            let is_whole = listed.all(|tool| {
-                bytes += tool.to_string().len();
-                let fits = bytes <= MAX_BYTES && tools.len() < MAX_TOOLS;
-                tools.extend(fits.then_some(tool));
-                fits
-            });
-            cursor = page["nextCursor"].as_str().filter(|next| !next.is_empty()).map(String::from);
-            match &cursor {
-                _ if !is_whole => break format!("it is over the limit of {MAX_TOOLS} tools or 4 MiB"),
-                None => return Ok((tools, Vec::new())),
-                Some(next) if cursors.len() == MAX_PAGES || !cursors.insert(sha256_hex(next)) => {
-                    break "it does not end".into();
-                }
-                Some(_) => {}
-            }
-        };
-        Ok((tools, vec![format!("the list of {}'s tools was cut, because {cut}", self.name)]))
-    }
+/// A server's usable tools, ready to check arguments against.
+pub(super) struct Listing {
+    server_name: String,
+    pub listed: McpTools,
+    /// One validator for each of the listed tools.
+    validators: Vec<Validator>,
+    /// The warning that the list was cut, if it was.
+    cut_warning: Option<String>,
 }
 
 impl Listing {
-    fn new(server: &str, raw: Vec<Value>, warnings: Vec<String>) -> Self {
-        let (mut listing, mut seen) =
-            (Self { listed: McpTools { tools: Vec::new(), warnings }, validators: Vec::new() }, HashSet::new());
-        for mut tool in raw {
-            let id = tool["name"].as_str().unwrap_or_default().to_owned();
-            let input_schema = tool
-                .get_mut("inputSchema")
-                .map(Value::take)
-                .filter(|schema| !schema.is_null())
-                .unwrap_or(json!({"type": "object"}));
-            let checked = if id.is_empty() || id.len() > 256 || !seen.insert(id.clone()) {
-                Err("its name is missing, too long or repeated".into())
+    /// Compiles each tool's schema, which can take long. A malformed tool becomes a warning.
+    pub fn new(server_name: String, raw: RawListing) -> Self {
+        let cut_warning = raw
+            .cut_because
+            .map(|why| format!("the list of {server_name}'s tools was cut, because {why}"));
+        let mut listed = McpTools::default();
+        listed.warnings.extend(cut_warning.clone());
+        let mut validators = Vec::new();
+        let mut seen_ids = HashSet::new();
+
+        for raw_tool in raw.entries {
+            let tool = read_tool(&server_name, raw_tool);
+            let id = &tool.id;
+            let validator = if (1..=MAX_ID_BYTES).contains(&id.len()) && seen_ids.insert(id.clone())
+            {
+                compile(&tool.input_schema)
             } else {
-                compile(&input_schema)
+                Err("its name is missing, too long or repeated".into())
             };
-            match checked {
-                Err(why) => {
-                    listing.listed.warnings.push(format!("{server}'s tool {:?} is left out: {why}", clip(&id, 100)))
-                }
+            match validator {
                 Ok(validator) => {
-                    let description = clip(tool["description"].as_str().unwrap_or_default(), 4000).into_owned();
-                    let (call_name, schema_hash, annotations) = (
-                        call_name(server, &id),
-                        sha256_hex(canonical_json(&input_schema)),
-                        tool["annotations"].clone(),
-                    );
-                    listing.listed.tools.push(McpTool {
-                        id,
-                        call_name,
-                        description,
-                        input_schema,
-                        schema_hash,
-                        annotations,
-                    });
-                    listing.validators.push(validator);
+                    listed.tools.push(tool);
+                    validators.push(validator);
+                }
+                Err(why) => {
+                    let id = clip(id, 100);
+                    let warning = format!("{server_name}'s tool {id:?} is left out: {why}");
+                    listed.warnings.push(warning);
                 }
             }
         }
-        listing
+        Self {
+            server_name,
+            listed,
+            validators,
+            cut_warning,
+        }
     }
 
-    pub fn has(&self, tool: &str) -> bool {
-        self.listed.tools.iter().any(|own| own.id == tool)
+    pub fn has(&self, id: &str) -> bool {
+        self.listed.tools.iter().any(|tool| tool.id == id)
     }
 
-    /// The tool, if these arguments fit its own schema.
-    pub fn admit(&self, server: &Server, tool: &str, arguments: &Value) -> Result<&McpTool> {
-        let Some((found, validator)) = self.listed.tools.iter().zip(&self.validators).find(|(own, _)| own.id == tool)
-        else {
-            if let Some(why) =
-                self.listed.warnings.iter().find(|warning| warning.contains(&format!("tool {tool:?} is left out")))
-            {
-                return Err(Error::new(ErrorKind::Tool, why));
-            }
-            let known: Vec<_> = self.listed.tools.iter().map(|tool| &*tool.id).collect();
-            let remedy = nearest(tool, &known).map_or("list its tools".into(), |best| format!("did you mean {best}?"));
-            return Err(server.fault(ErrorKind::InvalidToolCall, format!("has no tool {tool:?}")).with_remedy(remedy));
+    /// Finds a tool, and checks the arguments against the server's own schema for it.
+    pub fn check_call(&self, id: &str, arguments: &Value) -> Result<&McpTool> {
+        let mut tools = self.listed.tools.iter().zip(&self.validators);
+        let Some((tool, validator)) = tools.find(|(tool, _)| tool.id == id) else {
+            return Err(self.explain_absence(id));
         };
-        faults(validator, arguments).map_or(Ok(found), |faults| {
-            let schema = clip(&found.input_schema.to_string(), 4000).into_owned();
-            Err(Error::new(ErrorKind::InvalidToolCall, format!("the arguments of {tool} are wrong: {faults}"))
-                .with_remedy(format!("call it again with arguments that fit {schema}")))
-        })
+        let Some(faults) = faults(validator, arguments) else {
+            return Ok(tool);
+        };
+        let schema = tool.input_schema.to_string();
+        let schema = clip(&schema, 4000);
+        let cause = format!("the arguments of {id} are wrong: {faults}");
+        Err(Error::new(ErrorKind::InvalidToolCall, cause)
+            .with_remedy(format!("call it again with arguments that fit {schema}")))
+    }
+
+    /// Makes the error for a call of a tool that is not listed.
+    fn explain_absence(&self, id: &str) -> Error {
+        let left_out = format!("tool {id:?} is left out");
+        let mut warnings = self.listed.warnings.iter();
+        if let Some(warning) = warnings.find(|warning| warning.contains(&left_out)) {
+            return Error::new(ErrorKind::Tool, warning);
+        }
+        if let Some(warning) = &self.cut_warning {
+            let cause = format!("{id:?} cannot be called, though it may exist: {warning}");
+            return Error::new(ErrorKind::Tool, cause).with_remedy(
+                "use a listed tool; the user can shorten the list with the server's allowedTools",
+            );
+        }
+        let known: Vec<_> = self.listed.tools.iter().map(|tool| &*tool.id).collect();
+        let remedy = match nearest(id, &known) {
+            Some(similar) => format!("did you mean {similar}?"),
+            None => "list its tools".into(),
+        };
+        let what = format!("has no tool {id:?}");
+        server_error(&self.server_name, ErrorKind::InvalidToolCall, what).with_remedy(remedy)
     }
 }
 
+/// Takes what matters from a server's description of a tool, with defaults for what is missing.
+fn read_tool(server_name: &str, mut raw: Value) -> McpTool {
+    let input_schema = match raw.get_mut("inputSchema").map(Value::take) {
+        None | Some(Value::Null) => json!({"type": "object"}),
+        Some(schema) => schema,
+    };
+    let id = raw["name"].as_str().unwrap_or_default();
+    let description = raw["description"].as_str().unwrap_or_default();
+    McpTool {
+        id: id.into(),
+        call_name: call_name(server_name, id),
+        description: clip(description, 4000).into_owned(),
+        schema_hash: sha256_hex(canonical_json(&input_schema)),
+        input_schema,
+        annotations: raw["annotations"].clone(),
+    }
+}
+
+/// Makes the name by which a model calls a tool.
+///
 /// It depends on nothing but the two names, and a hash keeps apart those that would look alike.
 fn call_name(server: &str, tool: &str) -> String {
     let joined = format!("mcp_{server}_{tool}");
@@ -196,23 +194,7 @@ fn call_name(server: &str, tool: &str) -> String {
     if safe == joined && !server.contains('_') && server != "tools" {
         return safe;
     }
-    format!("{}_{}", &safe[..safe.len().min(55)], &sha256_hex(format!("{server}\n{tool}"))[..8])
-}
-
-impl McpTool {
-    pub(super) fn found(&self, server: &str) -> FoundTool {
-        let spec = ToolSpec::new(
-            &self.call_name,
-            &self.description,
-            ActionClass::Network,
-            portable_arguments(&self.input_schema, &self.input_schema),
-        );
-        FoundTool {
-            spec,
-            via: Some((
-                "mcp.call".into(),
-                [("server".into(), server.into()), ("tool".into(), self.id.clone().into())].into_iter().collect(),
-            )),
-        }
-    }
+    let start = &safe[..safe.len().min(55)];
+    let hash = sha256_hex(format!("{server}\n{tool}"));
+    format!("{start}_{}", &hash[..8])
 }

@@ -1,12 +1,17 @@
-//! How to reach the database. The port blocks, so connections are driven by a thread of their own, and never depend on
-//! the host's executor.
+//! Connects to the database, and waits for its answers.
+//!
+//! A store's methods block. So its connections are driven by a thread of their own, and never
+//! depend on the host's executor.
 
 use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 use std::time::{Duration, Instant};
 
+use colossus_core::contracts::{Error, ErrorKind, Result};
+use colossus_core::journal::random;
 use futures_util::StreamExt;
 use sha2::{Digest, Sha256};
+use tokio::sync::oneshot;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{AsyncMessage, Client};
@@ -14,91 +19,79 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::adapters::Connector;
 use crate::config::{PostgresSettings, PostgresTlsKind};
-use crate::{Error, ErrorKind, Result};
 
+/// What is called when another store has committed.
 pub(super) type Wake = Arc<dyn Fn() + Send + Sync>;
 
+/// All that is needed to open a connection, and the executor that drives connections.
 #[derive(Clone)]
 pub(super) struct Link {
     config: tokio_postgres::Config,
     tls: MakeRustlsConnect,
     pub executor: tokio::runtime::Handle,
-    _thread: Arc<tokio::sync::oneshot::Sender<()>>,
-    /// Quoted.
+    /// The executor's thread ends when the last clone drops this.
+    _stop_thread: Arc<oneshot::Sender<()>>,
+    /// The schema's name, quoted for SQL.
     pub schema: String,
     /// The key of the write lock, which also names the channel of notifications.
-    pub lock: i32,
-    /// Tells this store from the others.
-    pub id: i64,
+    pub lock_key: i32,
+    /// A random number that tells this open store from the others on the same schema.
+    pub store_id: i64,
+    /// How long an owner stays present without being renewed.
     pub lease: Duration,
 }
 
+/// Why a request to the database failed.
 pub(super) enum Fault {
+    /// The server or the connection reported an error.
     Refused(tokio_postgres::Error),
-    /// It did not answer in time.
+    /// The server did not answer in time.
     Silent,
 }
 
 impl Link {
+    /// Reads the connection string, and starts the executor. It does not connect yet.
     pub fn new(url: &str, settings: &PostgresSettings, connector: &Connector) -> Result<Self> {
-        let misread = |_| {
-            Error::new(ErrorKind::Config, "the PostgreSQL connection string cannot be read")
-                .with_remedy("write it like postgres://USER:PASSWORD@HOST/DATABASE")
-        };
-        let (mut config, verifies) = (
-            url.trim().parse::<tokio_postgres::Config>().map_err(misread)?,
-            settings.tls.kind == PostgresTlsKind::VerifyFull,
-        );
+        let verifies_tls = settings.tls.kind == PostgresTlsKind::VerifyFull;
+        let config = parse_url(url.trim(), verifies_tls)?;
         if let Some(password) = config.get_password() {
-            [url.trim(), &String::from_utf8_lossy(password)]
-                .into_iter()
-                .for_each(|secret| connector.credentials.redactor.learn(secret));
+            let redactor = &connector.credentials.redactor;
+            redactor.learn(url.trim());
+            redactor.learn(&String::from_utf8_lossy(password));
         }
-        config
-            .ssl_mode(if verifies { SslMode::Require } else { SslMode::Disable })
-            .application_name("colossus")
-            .connect_timeout(Duration::from_secs(10));
 
-        let no_thread =
-            |cause| Error::new(ErrorKind::Storage, "cannot start the thread for PostgreSQL").with_source(cause);
-        let (runtime, (alive, ended)) = (
-            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(no_thread)?,
-            tokio::sync::oneshot::channel(),
-        );
-        let executor = runtime.handle().clone();
-        std::thread::Builder::new()
-            .name("colossus-postgres".into())
-            .spawn(move || runtime.block_on(ended))
-            .map_err(no_thread)?;
+        let (executor, stop_thread) = start_executor().map_err(|cause| {
+            Error::new(ErrorKind::Storage, "cannot start the thread for PostgreSQL")
+                .with_source(cause)
+        })?;
         let digest = Sha256::digest(format!("colossus {}", settings.schema));
         Ok(Self {
             config,
-            tls: MakeRustlsConnect::new(connector.tls.bare(verifies)?),
+            tls: MakeRustlsConnect::new(connector.tls.bare(verifies_tls)?),
             executor,
-            _thread: Arc::new(alive),
+            _stop_thread: Arc::new(stop_thread),
             schema: format!("\"{}\"", settings.schema),
-            lock: i32::from_be_bytes([digest[0] >> 1, digest[1], digest[2], digest[3]]),
-            id: (getrandom::u64().map_err(|cause| no_thread(std::io::Error::other(cause.to_string())))? >> 1) as i64,
+            lock_key: i32::from_be_bytes([digest[0] >> 1, digest[1], digest[2], digest[3]]),
+            store_id: (u64::from_be_bytes(random()?) >> 1) as i64,
             lease: Duration::from_millis(settings.lease_ms),
         })
     }
 
-    /// `wake` hears of other stores' commits, once the connection listens.
+    /// Opens a connection. Once that listens, `wake` is called for the commits of other stores.
     pub async fn connect(self, wake: Option<Wake>) -> Result<Client, tokio_postgres::Error> {
         let (client, mut connection) = self.config.connect(self.tls).await?;
-        let own = self.id.to_string();
+        let own_id = self.store_id.to_string();
         tokio::spawn(async move {
-            let mut messages = futures_util::stream::poll_fn(|context| connection.poll_message(context));
+            let mut messages =
+                futures_util::stream::poll_fn(|context| connection.poll_message(context));
             while let Some(Ok(message)) = messages.next().await {
                 if let (AsyncMessage::Notification(note), Some(wake)) = (message, &wake)
-                    && note.payload() != own
+                    && note.payload() != own_id
                 {
                     wake();
                 }
             }
         });
-        // A commit that the server has not flushed is no barrier.
-        client.batch_execute("SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'").await?;
         Ok(client)
     }
 
@@ -107,44 +100,134 @@ impl Link {
         &self,
         work: impl Future<Output = Result<T, tokio_postgres::Error>> + Send + 'static,
     ) -> Result<T, Fault> {
-        let ((sender, outcome), limit) = (sync_channel(1), self.lease + Duration::from_secs(30));
-        self.executor.spawn(async move { sender.send(tokio::time::timeout(limit, work).await).is_ok() });
-        outcome.recv().ok().and_then(Result::ok).ok_or(Fault::Silent)?.map_err(Fault::Refused)
+        let (sender, outcome) = sync_channel(1);
+        let limit = self.lease + Duration::from_secs(30);
+        self.executor.spawn(async move {
+            let _ = sender.send(tokio::time::timeout(limit, work).await);
+        });
+        match outcome.recv() {
+            Ok(Ok(answer)) => answer.map_err(Fault::Refused),
+            Ok(Err(_)) | Err(_) => Err(Fault::Silent),
+        }
     }
 
-    /// Tries again while the connection is lost, for about as long as a restart of the server may take.
-    pub fn insist<T>(&self, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
+    /// Repeats `attempt` while the connection is lost, for about as long as a restart of the server
+    /// may take.
+    pub fn retry_while_lost<T>(
+        &self,
+        mut attempt: impl FnMut() -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         let start = Instant::now();
+        let limit = self.lease.max(Duration::from_secs(10));
+        let mut is_first = true;
         loop {
-            match attempt() {
-                Err(fault) if fault.is_lost() && start.elapsed() < self.lease.max(Duration::from_secs(10)) => {
-                    std::thread::sleep((start.elapsed() / 4).min(Duration::from_millis(500)))
-                }
-                outcome => return outcome,
+            let outcome = attempt();
+            let waited = start.elapsed();
+            // Finding that an idle connection is dead can take all that time, so a new one is always tried.
+            let is_out_of_time = !std::mem::take(&mut is_first) && waited >= limit;
+            if is_out_of_time || !outcome.as_ref().is_err_and(Fault::is_lost) {
+                return outcome;
             }
+            std::thread::sleep((waited / 4).min(Duration::from_millis(500)));
         }
     }
 }
 
+fn parse_url(url: &str, verifies_tls: bool) -> Result<tokio_postgres::Config> {
+    // The driver knows only `require`, under which Colossus checks the certificate and the name.
+    let url = url
+        .replace("sslmode=verify-full", "sslmode=require")
+        .replace("sslmode=verify-ca", "sslmode=require");
+    // The cause is left out, because it could quote the password.
+    let mut config: tokio_postgres::Config = url.parse().map_err(|_| {
+        Error::new(
+            ErrorKind::Config,
+            "the PostgreSQL connection string cannot be read",
+        )
+        .with_remedy("write it like postgres://USER:PASSWORD@HOST/DATABASE")
+    })?;
+    if config.get_ssl_mode() == SslMode::Require && !verifies_tls {
+        let cause = "the connection string requires TLS, and storage.postgres.tls turns it off";
+        return Err(Error::new(ErrorKind::Config, cause).with_remedy("remove one of the two"));
+    }
+    let ssl_mode = if verifies_tls {
+        SslMode::Require
+    } else {
+        SslMode::Disable
+    };
+    config
+        .ssl_mode(ssl_mode)
+        .application_name("colossus")
+        .connect_timeout(Duration::from_secs(10))
+        // Load balancers drop a quiet connection after a few minutes, and tell neither side.
+        .keepalives_idle(Duration::from_secs(60))
+        .keepalives_interval(Duration::from_secs(10))
+        .keepalives_retries(3)
+        .tcp_user_timeout(Duration::from_secs(20));
+    Ok(config)
+}
+
+/// Starts an executor on a new thread, which runs until the returned sender is dropped.
+fn start_executor() -> std::io::Result<(tokio::runtime::Handle, oneshot::Sender<()>)> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let executor = runtime.handle().clone();
+    let (stop, stopped) = oneshot::channel();
+    std::thread::Builder::new()
+        .name("colossus-postgres".into())
+        .spawn(move || runtime.block_on(stopped))?;
+    Ok((executor, stop))
+}
+
 impl Fault {
+    /// The server's code for the error, if it gave one.
     pub fn code(&self) -> Option<&SqlState> {
-        if let Self::Refused(cause) = self { cause.code() } else { None }
+        match self {
+            Self::Refused(cause) => cause.code(),
+            Self::Silent => None,
+        }
     }
 
-    /// Whether the connection failed, as against the statement.
+    /// Whether it is the connection that failed, and not the statement.
     pub fn is_lost(&self) -> bool {
-        self.code().is_none_or(|code| ["08", "57P", "25P03"].iter().any(|class| code.code().starts_with(class)))
+        // Connection exceptions, shutdowns, and the timeout of an idle transaction.
+        const LOST_STATES: [&str; 3] = ["08", "57P", "25P03"];
+        let Some(state) = self.code() else {
+            return true;
+        };
+        LOST_STATES
+            .iter()
+            .any(|start| state.code().starts_with(start))
     }
 }
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        let error = Error::new(ErrorKind::Storage, "PostgreSQL cannot be used").with_retryable(fault.is_lost());
+        let may_pass = fault.is_lost() || fault.code() == Some(&SqlState::TOO_MANY_CONNECTIONS);
         match fault {
-            Fault::Refused(cause) => {
-                error.with_source(cause).with_remedy("check the server, the connection string and storage.postgres.tls")
+            Fault::Refused(cause) => Error::new(ErrorKind::Storage, "PostgreSQL cannot be used")
+                .with_retryable(may_pass)
+                .with_source(cause)
+                .with_remedy("check the server, the connection string and storage.postgres.tls"),
+            Fault::Silent => {
+                Error::new(ErrorKind::Storage, "PostgreSQL does not answer").with_retryable(true)
             }
-            Fault::Silent => Error::new(ErrorKind::Storage, "PostgreSQL does not answer").with_retryable(true),
         }
+    }
+}
+
+#[test]
+fn a_connection_string_that_asks_for_tls_gets_it_or_is_refused() {
+    for mode in ["require", "verify-ca", "verify-full"] {
+        let url = format!("postgres://user@host/database?sslmode={mode}");
+        assert_eq!(
+            parse_url(&url, true).unwrap().get_ssl_mode(),
+            SslMode::Require
+        );
+        assert_eq!(
+            parse_url(&url, false).unwrap_err().kind(),
+            ErrorKind::Config
+        );
     }
 }

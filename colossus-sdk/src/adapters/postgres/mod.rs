@@ -1,5 +1,8 @@
-//! The store on PostgreSQL: one table of keys and values, an advisory lock as the write lock, and a row with an expiry
-//! for each owner.
+//! The store on PostgreSQL: one table of keys and values, an advisory lock as the write lock, and a
+//! row with an expiry for each owner.
+//!
+//! A pooler may give each transaction another session. So no lock, setting or prepared statement
+//! outlasts one.
 
 mod link;
 mod owners;
@@ -7,71 +10,96 @@ mod pool;
 mod schema;
 mod transaction;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use colossus_core::contracts::{Error, ErrorKind, Result};
+use colossus_core::ports::{Presence, Snapshot, Store, Transaction};
 
 use zeroize::Zeroizing;
 
+use self::link::Link;
+use self::pool::Purpose;
+use self::transaction::{Database, Writer};
 use super::Connector;
+use crate::adapters::MemoryStore;
 use crate::config::PostgresSettings;
-use crate::ports::{Presence, Snapshot, Store, Transaction};
-use crate::testing::MemoryStore;
-use crate::{Error, ErrorKind, Result};
-use link::Link;
-use owners::Owners;
-use pool::Pool;
 
 struct PostgresStore {
-    pool: Pool,
-    owners: Arc<Owners>,
-    /// Counts this store's commits, so that one whose answer is lost can be looked for.
-    serial: Mutex<i64>,
+    database: Database,
     read_only: bool,
 }
 
-/// It blocks.
+/// Connects to the database, and creates or migrates its tables unless `read_only`.
+///
+/// `url` replaces the connection string in the environment. This call blocks.
 pub(crate) fn open(
     settings: &PostgresSettings,
     url: Option<&str>,
     connector: &Connector,
     read_only: bool,
 ) -> Result<Arc<dyn Store>> {
-    let name = &settings.connection_variable;
-    let unset = || {
-        Error::new(ErrorKind::Credential, format!("the environment variable {name} is not set"))
-            .with_remedy("set it like postgres://USER:PASSWORD@HOST/DATABASE")
-    };
-    let url = Zeroizing::new(url.map(String::from).or_else(|| std::env::var(name).ok()).ok_or_else(unset)?);
+    let url = Zeroizing::new(match url {
+        Some(url) => url.to_owned(),
+        None => read_url(&settings.connection_variable)?,
+    });
     let link = Link::new(&url, settings, connector)?;
-    if !schema::prepare(&link, read_only)? {
+    let has_tables = schema::prepare(&link, read_only)?;
+    if !has_tables {
+        // An inspector finds an empty store, as it does where there is no state file.
         return Ok(Arc::new(MemoryStore::new()));
     }
-    let pool = Pool::new(link.clone(), settings.max_connections);
-    Ok(Arc::new(PostgresStore { owners: Owners::start(link), pool, serial: Mutex::new(0), read_only }))
+    let database = Database::new(link, settings.max_connections);
+    Ok(Arc::new(PostgresStore {
+        database,
+        read_only,
+    }))
+}
+
+fn read_url(variable: &str) -> Result<String> {
+    std::env::var(variable).map_err(|_| {
+        Error::new(
+            ErrorKind::Credential,
+            format!("the environment variable {variable} is not set"),
+        )
+        .with_remedy("set it like postgres://USER:PASSWORD@HOST/DATABASE")
+    })
+}
+
+impl PostgresStore {
+    fn require_writable(&self) -> Result<()> {
+        if self.read_only {
+            return Err(
+                Error::new(ErrorKind::Storage, "the state was opened for inspection")
+                    .with_remedy("open it again for writing"),
+            );
+        }
+        Ok(())
+    }
 }
 
 impl Store for PostgresStore {
     fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
-        Ok(Box::new(self.pool.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT 1", false)?))
+        Ok(Box::new(
+            self.database.pool.begin(Purpose::Reading, "SELECT 1")?,
+        ))
     }
 
     fn begin(&self) -> Result<Box<dyn Transaction + '_>> {
-        if self.read_only {
-            return Err(Error::new(ErrorKind::Storage, "the state was opened for inspection")
-                .with_remedy("open it again for writing"));
-        }
-        Ok(Box::new(transaction::Writing::begin(self)?))
+        self.require_writable()?;
+        Ok(Box::new(Writer::begin(&self.database)?))
     }
 
     fn announce(&self, owner: u64) -> Result<Presence> {
-        self.owners.announce(owner as i64)
+        self.require_writable()?;
+        self.database.owners.announce(owner as i64)
     }
 
     fn is_present(&self, owner: u64) -> Result<bool> {
-        self.owners.is_present(owner as i64)
+        self.database.owners.is_present(owner as i64)
     }
 
     fn on_commit(&self, wake: Box<dyn Fn() + Send + Sync>) -> bool {
-        self.owners.listen(wake);
+        self.database.owners.listen(wake);
         true
     }
 }

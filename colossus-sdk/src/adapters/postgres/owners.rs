@@ -1,93 +1,197 @@
-//! Who is alive. An owner's row expires unless it is renewed, and then stays expired. One connection does that, and
-//! hears of the others' commits.
+//! Which owners are alive.
+//!
+//! An owner's row expires unless it is renewed, and then stays expired. One connection renews this
+//! store's rows, and also hears of the other stores' commits.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::time::Duration;
 
+use colossus_core::contracts::Result;
 use colossus_core::domain::lock;
+use colossus_core::ports::Presence;
 use tokio_postgres::Client;
+use tokio_postgres::types::Type;
 
 use super::link::{Link, Wake};
-use crate::Result;
-use crate::ports::Presence;
 
+// In these statements, `$S` stands for the schema, `$LEASE` for a lease, and `$1` for owners' ids.
+const ARRIVE: &str = "
+    WITH gone AS (DELETE FROM $S.owners WHERE expires_at < now() - interval '1 day')
+    INSERT INTO $S.owners SELECT unnest($1::bigint[]), clock_timestamp() + $LEASE
+    ON CONFLICT DO NOTHING";
+const RENEW: &str = "
+    UPDATE $S.owners SET expires_at = clock_timestamp() + $LEASE
+    WHERE id = ANY($1) AND expires_at > clock_timestamp()";
+const FIND: &str = "SELECT FROM $S.owners WHERE id = ANY($1) AND expires_at > clock_timestamp()";
+const LEAVE: &str = "
+    WITH old AS (DELETE FROM $S.commits WHERE at < now() - interval '1 day')
+    DELETE FROM $S.owners WHERE id = ANY($1)";
+const DO_NOTHING: &str = "SELECT $1::bigint[]";
+
+/// One open store's access to the table of owners.
 pub(super) struct Owners {
     link: Link,
-    client: tokio::sync::Mutex<Option<Arc<Client>>>,
-    ours: Mutex<Vec<i64>>,
+    connection: tokio::sync::Mutex<Option<Connection>>,
+    /// The owners that were announced through this store, and that it renews.
+    own_ids: Mutex<Vec<i64>>,
+    /// What to call when another store has committed, once someone has asked for that.
     wake: Arc<OnceLock<Box<dyn Fn() + Send + Sync>>>,
 }
 
-struct Present(Arc<Owners>, i64);
+struct Connection {
+    client: Arc<Client>,
+    /// Whether it has been made to listen, or was found to be unable to.
+    has_tried_listening: bool,
+}
+
+/// Keeps an owner present while it lives.
+struct PresentOwner {
+    owners: Arc<Owners>,
+    id: i64,
+}
 
 impl Owners {
+    /// Starts to renew this store's owners five times in each lease, until the value is dropped.
     pub fn start(link: Link) -> Arc<Self> {
-        let owners = Arc::new(Self { link, client: Default::default(), ours: Mutex::default(), wake: Arc::default() });
-        let (weak, pause) = (Arc::downgrade(&owners), owners.link.lease / 5);
-        owners.link.executor.spawn(async move {
-            loop {
-                tokio::time::sleep(pause).await;
-                let Some(owners) = weak.upgrade() else { break };
-                let renew = "UPDATE $S.owners SET expires_at = clock_timestamp() + $LEASE WHERE id = ANY($1) AND expires_at > clock_timestamp()";
-                if tokio::time::timeout(2 * pause, owners.clone().execute(renew, owners.ours())).await.is_err() {
-                    *owners.client.lock().await = None;
-                }
-            }
+        let interval = link.lease / 5;
+        let owners = Arc::new(Self {
+            link,
+            connection: Default::default(),
+            own_ids: Mutex::default(),
+            wake: Arc::default(),
         });
+        owners
+            .link
+            .executor
+            .spawn(keep_renewing(Arc::downgrade(&owners), interval));
         owners
     }
 
-    pub fn ours(&self) -> Vec<i64> {
-        lock(&self.ours).clone()
+    pub fn own_ids(&self) -> Vec<i64> {
+        lock(&self.own_ids).clone()
     }
 
-    pub fn announce(self: &Arc<Self>, owner: i64) -> Result<Presence> {
-        let arrive = "WITH gone AS (DELETE FROM $S.owners WHERE expires_at < now() - interval '1 day') \
-            INSERT INTO $S.owners SELECT unnest($1::bigint[]), clock_timestamp() + $LEASE ON CONFLICT DO NOTHING";
-        self.link.insist(|| self.link.wait(self.clone().execute(arrive, vec![owner])))?;
-        lock(&self.ours).push(owner);
-        Ok(Box::new(Present(self.clone(), owner)))
+    /// Makes an owner present until the returned value is dropped. This call blocks.
+    pub fn announce(self: &Arc<Self>, id: i64) -> Result<Presence> {
+        self.execute_blocking(ARRIVE, id)?;
+        lock(&self.own_ids).push(id);
+        Ok(Box::new(PresentOwner {
+            owners: self.clone(),
+            id,
+        }))
     }
 
-    pub fn is_present(self: &Arc<Self>, owner: i64) -> Result<bool> {
-        let find = "SELECT FROM $S.owners WHERE id = ANY($1) AND expires_at > clock_timestamp()";
-        Ok(self.link.insist(|| self.link.wait(self.clone().execute(find, vec![owner])))? > 0)
+    /// Whether an owner has a row that has not expired. This call blocks.
+    pub fn is_present(self: &Arc<Self>, id: i64) -> Result<bool> {
+        Ok(self.execute_blocking(FIND, id)? > 0)
     }
 
+    /// Has `wake` called after the commits of other stores.
     pub fn listen(self: &Arc<Self>, wake: Box<dyn Fn() + Send + Sync>) {
         let _ = self.wake.set(wake);
-        self.link.executor.spawn(self.clone().execute("SELECT $1::bigint[]", Vec::new()));
+        // The connection begins to listen before its next statement.
+        self.link
+            .executor
+            .spawn(self.clone().execute(DO_NOTHING, Vec::new()));
     }
 
-    /// Returns how many rows that concerns.
-    async fn execute(self: Arc<Self>, statement: &str, ids: Vec<i64>) -> Result<u64, tokio_postgres::Error> {
-        let client = {
-            let mut slot = self.client.lock().await;
-            match slot.clone().filter(|client| !client.is_closed()) {
-                Some(client) => client,
-                None => {
-                    let told = self.wake.clone();
-                    let client = self
-                        .link
-                        .clone()
-                        .connect(Some(Arc::new(move || told.get().into_iter().for_each(|wake| wake())) as Wake))
-                        .await?;
-                    client.batch_execute(&format!("LISTEN colossus_{}", self.link.lock)).await?;
-                    slot.insert(Arc::new(client)).clone()
-                }
-            }
-        };
+    /// Runs a statement about one owner, again if the connection is lost, and counts its rows.
+    fn execute_blocking(self: &Arc<Self>, statement: &'static str, id: i64) -> Result<usize> {
+        let attempt = || self.link.wait(self.clone().execute(statement, vec![id]));
+        Ok(self.link.retry_while_lost(attempt)?)
+    }
+
+    /// Runs a statement about these owners, and counts its rows.
+    async fn execute(
+        self: Arc<Self>,
+        statement: &str,
+        ids: Vec<i64>,
+    ) -> Result<usize, tokio_postgres::Error> {
+        let lease = format!("interval '{} ms'", self.link.lease.as_millis());
         let statement = statement
             .replace("$S", &self.link.schema)
-            .replace("$LEASE", &format!("interval '{} ms'", self.link.lease.as_millis()));
-        client.execute(&statement, &[&ids]).await
+            .replace("$LEASE", &lease);
+        let client = self.client().await?;
+        let rows = client
+            .query_typed(&statement, &[(&ids, Type::INT8_ARRAY)])
+            .await?;
+        Ok(rows.len())
+    }
+
+    /// The connection's client, which is opened again if it has closed.
+    async fn client(&self) -> Result<Arc<Client>, tokio_postgres::Error> {
+        let mut slot = self.connection.lock().await;
+        let connection = match slot.take() {
+            Some(connection) if !connection.client.is_closed() => connection,
+            _ => self.connect().await?,
+        };
+        let connection = slot.insert(connection);
+        if self.wake.get().is_some() && !connection.has_tried_listening {
+            connection.has_tried_listening = true;
+            // If this fails, the journal's poll finds the others' commits.
+            let _ = self.listen_on(&connection.client).await;
+        }
+        Ok(connection.client.clone())
+    }
+
+    async fn connect(&self) -> Result<Connection, tokio_postgres::Error> {
+        let listener = self.wake.clone();
+        let wake: Wake = Arc::new(move || {
+            if let Some(wake) = listener.get() {
+                wake();
+            }
+        });
+        let client = self.link.clone().connect(Some(wake)).await?;
+        Ok(Connection {
+            client: Arc::new(client),
+            has_tried_listening: false,
+        })
+    }
+
+    /// Makes a connection listen for commits, unless it is behind a pooler in transaction mode.
+    ///
+    /// Such a pooler would give the notifications to its other clients. Behind it, a connection
+    /// moves between the server's processes, or shares one with the next connection.
+    async fn listen_on(&self, client: &Client) -> Result<(), tokio_postgres::Error> {
+        let other = self.link.clone().connect(None).await?;
+        let process = server_process(client).await?;
+        let has_own_process =
+            server_process(&other).await? != process && server_process(client).await? == process;
+        if has_own_process {
+            let listen = format!("LISTEN colossus_{}", self.link.lock_key);
+            client.batch_execute(&listen).await?;
+        }
+        Ok(())
     }
 }
 
-impl Drop for Present {
+impl Drop for PresentOwner {
     fn drop(&mut self) {
-        let Self(owners, owner) = self;
-        lock(&owners.ours).retain(|ours| ours != owner);
-        let leave = "WITH old AS (DELETE FROM $S.commits WHERE at < now() - interval '1 day') DELETE FROM $S.owners WHERE id = ANY($1)";
-        let _ = owners.link.wait(owners.clone().execute(leave, vec![*owner]));
+        lock(&self.owners.own_ids).retain(|id| *id != self.id);
+        // If this fails, the row expires by itself.
+        let leave = self.owners.clone().execute(LEAVE, vec![self.id]);
+        let _ = self.owners.link.wait(leave);
     }
+}
+
+async fn keep_renewing(owners: Weak<Owners>, interval: Duration) {
+    loop {
+        tokio::time::sleep(interval).await;
+        let Some(owners) = owners.upgrade() else {
+            return;
+        };
+        let renewal = owners.clone().execute(RENEW, owners.own_ids());
+        if tokio::time::timeout(2 * interval, renewal).await.is_err() {
+            // The connection hangs, so the next renewal gets a new one.
+            *owners.connection.lock().await = None;
+        }
+    }
+}
+
+/// The id of the server's process that answers this client now.
+async fn server_process(client: &Client) -> Result<i32, tokio_postgres::Error> {
+    let row = client
+        .query_typed_one("SELECT pg_backend_pid()", &[])
+        .await?;
+    Ok(row.get(0))
 }

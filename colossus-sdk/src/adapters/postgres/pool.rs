@@ -1,124 +1,176 @@
-//! Connections, each lent for one transaction.
+//! A pool of connections, each of which is lent for one transaction.
 
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::ThreadId;
 
+use colossus_core::contracts::Result;
 use colossus_core::domain::lock;
-use tokio_postgres::{Client, Statement};
+use colossus_core::ports::{Entry, Order, Snapshot};
+use tokio_postgres::Client;
+use tokio_postgres::types::{ToSql, Type};
 
 use super::link::{Fault, Link};
-use crate::Result;
-use crate::ports::{Entry, Order, Snapshot};
 
+/// The open connections of one store.
 pub(super) struct Pool {
     pub link: Link,
-    most: usize,
+    /// How many connections may be lent before a reader has to wait.
+    max_connections: usize,
     state: Mutex<State>,
+    /// Notified when a connection comes back.
     returned: Condvar,
 }
 
 #[derive(Default)]
 struct State {
-    idle: Vec<Arc<Connection>>,
+    idle: Vec<Arc<Client>>,
+    /// The thread of each connection that is lent.
     borrowers: Vec<ThreadId>,
 }
 
-pub(super) struct Connection {
-    pub client: Client,
-    /// Ascending, and descending.
-    scans: [Statement; 2],
-    pub write: Statement,
+/// What a transaction is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// It reads one snapshot.
+    Reading,
+    /// It takes the write lock, and must then see all that earlier holders have committed.
+    Writing,
 }
 
-/// A connection within a transaction.
-pub(super) struct Lent<'a> {
+/// A connection within a transaction. Dropping it rolls that back, unless it has ended.
+pub(super) struct PooledConnection<'a> {
+    pub client: Arc<Client>,
+    pub is_in_transaction: bool,
+    slot: Slot<'a>,
+}
+
+/// One thread's place among a pool's borrowers.
+struct Slot<'a> {
     pool: &'a Pool,
-    pub connection: Arc<Connection>,
-    pub is_open: bool,
-    _turn: Turn<'a>,
+    thread: ThreadId,
 }
 
-struct Turn<'a>(&'a Pool, ThreadId);
-
-/// Applies the writes, notes the commit and tells the others. Gives how many of the owners `$6` are still present.
-const WRITE: &str = "
-    WITH removed AS (DELETE FROM $S.entries WHERE key = ANY($3)),
-    written AS (INSERT INTO $S.entries SELECT * FROM unnest($1::bytea[], $2::bytea[]) ON CONFLICT (key) DO UPDATE SET value = excluded.value),
-    noted AS (INSERT INTO $S.commits VALUES ($4, $5, now()) ON CONFLICT (store) DO UPDATE SET serial = excluded.serial, at = excluded.at)
-    SELECT (SELECT count(*) FROM $S.owners WHERE id = ANY($6) AND expires_at > clock_timestamp()), pg_notify('colossus_$L', $4::bigint::text)";
+/// Makes every statement use the primary key, whatever the table's statistics say.
+const PLANNING: &str =
+    "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off";
 
 impl Pool {
-    pub fn new(link: Link, most: usize) -> Self {
-        Self { link, most, state: Mutex::default(), returned: Condvar::new() }
+    pub fn new(link: Link, max_connections: usize) -> Self {
+        Self {
+            link,
+            max_connections,
+            state: Mutex::default(),
+            returned: Condvar::new(),
+        }
     }
 
-    /// The writer never waits for a connection, and nor does a thread that has one, which could wait for itself.
-    pub fn begin(&self, statements: &str, is_writer: bool) -> Result<Lent<'_>, Fault> {
-        let (thread, state) = (std::thread::current().id(), lock(&self.state));
-        let is_full =
-            |state: &mut State| !is_writer && state.borrowers.len() >= self.most && !state.borrowers.contains(&thread);
-        self.returned.wait_while(state, is_full).unwrap_or_else(PoisonError::into_inner).borrowers.push(thread);
-        let turn = Turn(self, thread);
-        let connection = self.link.insist(|| {
-            let (idle, link, statements) = (lock(&self.state).idle.pop(), self.link.clone(), statements.to_owned());
+    /// Begins a transaction on a free connection, and runs `statements` in it.
+    pub fn begin(&self, purpose: Purpose, statements: &str) -> Result<PooledConnection<'_>, Fault> {
+        let slot = self.take_slot(purpose);
+        let begin = match purpose {
+            Purpose::Reading => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+            Purpose::Writing => "BEGIN ISOLATION LEVEL READ COMMITTED",
+        };
+        let mut is_retry = false;
+        let client = self.link.retry_while_lost(|| {
+            let mut state = lock(&self.state);
+            // What ended one idle connection has most likely ended them all.
+            if std::mem::replace(&mut is_retry, true) {
+                state.idle.clear();
+            }
+            let idle = state.idle.pop();
+            drop(state);
+            let link = self.link.clone();
+            let script = format!("{begin}; {PLANNING}; {statements}");
             self.link.wait(async move {
-                let connection = match idle {
-                    Some(idle) => idle,
-                    None => Arc::new(connect(link).await?),
+                let client = match idle {
+                    Some(client) => client,
+                    None => Arc::new(link.connect(None).await?),
                 };
-                connection.client.batch_execute(&statements).await.map(|()| connection)
+                client.batch_execute(&script).await?;
+                Ok(client)
             })
         })?;
-        Ok(Lent { pool: self, connection, is_open: true, _turn: turn })
+        Ok(PooledConnection {
+            client,
+            is_in_transaction: true,
+            slot,
+        })
+    }
+
+    /// Waits until this thread may have a connection.
+    ///
+    /// A writer never waits. Nor does a thread that has one already, which could wait for itself.
+    fn take_slot(&self, purpose: Purpose) -> Slot<'_> {
+        let thread = std::thread::current().id();
+        let must_wait = |state: &mut State| {
+            purpose == Purpose::Reading
+                && state.borrowers.len() >= self.max_connections
+                && !state.borrowers.contains(&thread)
+        };
+        let state = self.returned.wait_while(lock(&self.state), must_wait);
+        state
+            .unwrap_or_else(PoisonError::into_inner)
+            .borrowers
+            .push(thread);
+        Slot { pool: self, thread }
     }
 }
 
-async fn connect(link: Link) -> Result<Connection, tokio_postgres::Error> {
-    let (schema, lock, client) = (link.schema.clone(), link.lock, link.connect(None).await?);
-    // Without this, a plan that was made for an empty table can outlive it.
-    client.batch_execute("SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off").await?;
-    let [up, down] = ["ASC", "DESC"].map(|order| {
-        format!("SELECT key, value FROM {schema}.entries WHERE key BETWEEN $1 AND $2 ORDER BY key {order} LIMIT $3")
-    });
-    let write = WRITE.replace("$S", &schema).replace("$L", &lock.to_string());
-    let (up, down, write) = tokio::try_join!(client.prepare(&up), client.prepare(&down), client.prepare(&write))?;
-    Ok(Connection { client, scans: [up, down], write })
-}
-
-impl Snapshot for Lent<'_> {
+impl Snapshot for PooledConnection<'_> {
     fn scan(&self, keys: RangeInclusive<&[u8]>, order: Order, limit: usize) -> Result<Vec<Entry>> {
-        let (connection, from, to, limit) = (
-            self.connection.clone(),
-            keys.start().to_vec(),
-            keys.end().to_vec(),
-            i64::try_from(limit).unwrap_or(i64::MAX),
+        let link = &self.slot.pool.link;
+        let schema = &link.schema;
+        let direction = match order {
+            Order::Ascending => "ASC",
+            Order::Descending => "DESC",
+        };
+        let query = format!(
+            "SELECT key, value FROM {schema}.entries WHERE key BETWEEN $1 AND $2 \
+             ORDER BY key {direction} LIMIT $3"
         );
-        let rows = self.pool.link.wait(async move {
-            connection
-                .client
-                .query(&connection.scans[usize::from(order == Order::Descending)], &[&from, &to, &limit])
-                .await
+        let client = self.client.clone();
+        let start = keys.start().to_vec();
+        let end = keys.end().to_vec();
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        let rows = link.wait(async move {
+            let parameters: [(&(dyn ToSql + Sync), Type); 3] = [
+                (&start, Type::BYTEA),
+                (&end, Type::BYTEA),
+                (&limit, Type::INT8),
+            ];
+            client.query_typed(&query, &parameters).await
         })?;
         Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
     }
 }
 
-impl Drop for Lent<'_> {
+impl Drop for PooledConnection<'_> {
     fn drop(&mut self) {
-        let connection = self.connection.clone();
-        if !self.is_open
-            || self.pool.link.wait(async move { connection.client.batch_execute("ROLLBACK").await }).is_ok()
-        {
-            lock(&self.pool.state).idle.push(self.connection.clone());
+        let pool = self.slot.pool;
+        if self.is_in_transaction {
+            let client = self.client.clone();
+            let rollback = async move { client.batch_execute("ROLLBACK").await };
+            if pool.link.wait(rollback).is_err() {
+                // Its state is unknown, so it is closed instead of being lent again.
+                return;
+            }
         }
+        lock(&pool.state).idle.push(self.client.clone());
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        let mut state = lock(&self.0.state);
-        state.borrowers.iter().position(|thread| *thread == self.1).map(|at| state.borrowers.swap_remove(at));
-        self.0.returned.notify_one();
+        let mut state = lock(&self.pool.state);
+        if let Some(index) = state
+            .borrowers
+            .iter()
+            .position(|thread| *thread == self.thread)
+        {
+            state.borrowers.swap_remove(index);
+        }
+        self.pool.returned.notify_one();
     }
 }

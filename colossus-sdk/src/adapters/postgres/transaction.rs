@@ -1,100 +1,195 @@
 //! The write lock, and a commit whose answer may be lost.
 
 use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex};
 
+use colossus_core::contracts::{Error, ErrorKind, Result};
 use colossus_core::domain::lock;
+use colossus_core::ports::{Entry, Order, Snapshot, Transaction, Write};
 use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{ToSql, Type};
 
-use super::PostgresStore;
-use super::pool::Lent;
-use crate::ports::{Entry, Order, Snapshot, Transaction, Write};
-use crate::{Error, ErrorKind, Result};
+use super::link::{Fault, Link};
+use super::owners::Owners;
+use super::pool::{Pool, PooledConnection, Purpose};
 
-pub(super) struct Writing<'a> {
-    store: &'a PostgresStore,
-    lent: Lent<'a>,
+/// Makes the commit wait for the server's flush, without which it would not be durable.
+const FLUSH: &str = "SELECT set_config('synchronous_commit', 'on', true) \
+    WHERE current_setting('synchronous_commit') = 'off'";
+
+/// Applies the writes and notes the commit. It returns how many of the owners `$6` are still
+/// present. `$S` stands for the schema.
+const WRITE: &str = "
+    WITH removed AS (DELETE FROM $S.entries WHERE key = ANY($3)),
+    written AS (
+        INSERT INTO $S.entries SELECT * FROM unnest($1, $2)
+        ON CONFLICT (key) DO UPDATE SET value = excluded.value),
+    noted AS (
+        INSERT INTO $S.commits VALUES ($4, $5, now())
+        ON CONFLICT (store) DO UPDATE SET serial = excluded.serial, at = excluded.at)
+    SELECT count(*) FROM $S.owners WHERE id = ANY($6) AND expires_at > clock_timestamp()";
+
+/// What the transactions of one open store share.
+pub(super) struct Database {
+    pub pool: Pool,
+    pub owners: Arc<Owners>,
+    /// The number of this store's latest commit, by which one whose answer is lost can be found.
+    serial: Mutex<i64>,
 }
 
-impl<'a> Writing<'a> {
-    /// The server ends a holder that is idle for a lease. One that is paused within a statement is not idle, so whoever
-    /// has waited that long ends it.
-    pub fn begin(store: &'a PostgresStore) -> Result<Self> {
-        let (pool, lock, lease) = (&store.pool, store.pool.link.lock, store.pool.link.lease.as_millis());
-        let take = format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {lease}; SET LOCAL lock_timeout = {lease}; SELECT pg_advisory_xact_lock({lock}, 0)"
-        );
-        let evict = format!(
-            "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory' AND granted AND classid = {lock} \
-             AND objid = 0 AND objsubid = 2 AND datname = current_database() AND wait_event_type = 'Client' AND state_change < now() - interval '{lease} ms'"
-        );
+impl Database {
+    pub fn new(link: Link, max_connections: usize) -> Self {
+        Self {
+            pool: Pool::new(link.clone(), max_connections),
+            owners: Owners::start(link),
+            serial: Mutex::new(0),
+        }
+    }
+
+    /// Whether this store's commit with this number was made.
+    fn was_stored(&self, serial: i64) -> Result<bool> {
+        // The write lock is free only once that commit's transaction is over, one way or the other.
+        let writer = Writer::begin(self)?;
+        let link = &self.pool.link;
+        let Link {
+            schema, store_id, ..
+        } = link;
+        let query =
+            format!("SELECT FROM {schema}.commits WHERE store = {store_id} AND serial = {serial}");
+        let client = writer.connection.client.clone();
+        let row = link.wait(async move { client.query_typed_opt(&query, &[]).await })?;
+        Ok(row.is_some())
+    }
+}
+
+/// A transaction that has the schema's write lock.
+pub(super) struct Writer<'a> {
+    database: &'a Database,
+    connection: PooledConnection<'a>,
+}
+
+impl<'a> Writer<'a> {
+    /// Takes the write lock. Fails with `Busy` if it is not free within three leases.
+    ///
+    /// The server ends a holder that is idle for a lease. One that is paused within a statement is
+    /// not idle, so whoever has waited that long ends it.
+    pub fn begin(database: &'a Database) -> Result<Self> {
+        let pool = &database.pool;
+        let take_lock = take_lock_sql(&pool.link);
         for _ in 0..3 {
-            match pool.begin(&take, true) {
-                Err(fault) if fault.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
-                    drop(pool.begin(&format!("BEGIN; {evict}"), true))
+            match pool.begin(Purpose::Writing, &take_lock) {
+                Ok(connection) => {
+                    return Ok(Self {
+                        database,
+                        connection,
+                    });
                 }
-                lent => return Ok(Self { store, lent: lent? }),
+                Err(fault) if fault.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
+                    let _ = pool.begin(Purpose::Writing, &end_paused_holder_sql(&pool.link));
+                }
+                Err(fault) => return Err(fault.into()),
             }
         }
-        Err(Error::new(
-            ErrorKind::Busy,
-            format!("the write lock of the schema {} has been held for three leases", pool.link.schema),
-        )
-        .with_remedy("look in pg_locks for who has it"))
+        let schema = &pool.link.schema;
+        let cause = format!("the write lock of the schema {schema} has been held for three leases");
+        Err(Error::new(ErrorKind::Busy, cause).with_remedy("look in pg_locks for who has it"))
     }
 
-    /// Whether a commit of this store's was made. The lock is only had again once that transaction is over.
-    fn was_stored(store: &PostgresStore, serial: i64) -> Result<bool> {
-        let (writing, link) = (Writing::begin(store)?, &store.pool.link);
-        let (connection, query) = (
-            writing.lent.connection.clone(),
-            format!("SELECT FROM {}.commits WHERE store = {} AND serial = {serial}", link.schema, link.id),
-        );
-        Ok(link.wait(async move { connection.client.query_opt(&query, &[]).await })?.is_some())
-    }
-}
-
-impl Snapshot for Writing<'_> {
-    fn scan(&self, keys: RangeInclusive<&[u8]>, order: Order, limit: usize) -> Result<Vec<Entry>> {
-        self.lent.scan(keys, order, limit)
-    }
-}
-
-impl Transaction for Writing<'_> {
-    fn commit(self: Box<Self>, writes: Vec<Write>) -> Result<()> {
-        let Self { store, mut lent } = *self;
-        let (mut keys, mut values, mut removed) = (Vec::new(), Vec::new(), Vec::new());
+    /// Sends the writes, and commits them if all of this store's owners are still present. Returns
+    /// whether it committed.
+    fn write_and_commit(&self, writes: Vec<Write>, serial: i64) -> Result<bool, Fault> {
+        let mut keys = Vec::new();
+        let mut values = Vec::new();
+        let mut removed_keys = Vec::new();
         for (key, value) in writes {
-            if value.is_some() { &mut keys } else { &mut removed }.push(key);
-            values.extend(value);
-        }
-        // Held to the end, so that no later commit of this store's hides this one.
-        let mut serial = lock(&store.serial);
-        *serial += 1;
-        let (connection, link, owners, number) =
-            (lent.connection.clone(), &store.pool.link, store.owners.ours(), *serial);
-        let id = link.id;
-        let committed = link.wait(async move {
-            let present: i64 = connection
-                .client
-                .query_one(&connection.write, &[&keys, &values, &removed, &id, &number, &owners])
-                .await?
-                .get(0);
-            if present as usize == owners.len() {
-                connection.client.batch_execute("COMMIT").await.map(|()| true)
+            if let Some(value) = value {
+                keys.push(key);
+                values.push(value);
             } else {
-                Ok(false)
+                removed_keys.push(key);
             }
-        });
-        lent.is_open = !matches!(committed, Ok(true));
-        drop(lent);
+        }
+
+        let link = &self.database.pool.link;
+        let statement = WRITE.replace("$S", &link.schema);
+        let store_id = link.store_id;
+        // A transaction that notifies holds a lock of the whole cluster while it commits. So the
+        // notification has a transaction of its own, which waits for no flush.
+        let commit = format!(
+            "COMMIT; BEGIN; SET LOCAL synchronous_commit = off; \
+             NOTIFY colossus_{}, '{store_id}'; COMMIT",
+            link.lock_key
+        );
+        let owners = self.database.owners.own_ids();
+        let client = self.connection.client.clone();
+        link.wait(async move {
+            let parameters: [(&(dyn ToSql + Sync), Type); 6] = [
+                (&keys, Type::BYTEA_ARRAY),
+                (&values, Type::BYTEA_ARRAY),
+                (&removed_keys, Type::BYTEA_ARRAY),
+                (&store_id, Type::INT8),
+                (&serial, Type::INT8),
+                (&owners, Type::INT8_ARRAY),
+            ];
+            let row = client.query_typed_one(&statement, &parameters).await?;
+            let present_count: i64 = row.get(0);
+            if present_count as usize != owners.len() {
+                return Ok(false);
+            }
+            client.batch_execute(&commit).await?;
+            Ok(true)
+        })
+    }
+}
+
+impl Snapshot for Writer<'_> {
+    fn scan(&self, keys: RangeInclusive<&[u8]>, order: Order, limit: usize) -> Result<Vec<Entry>> {
+        self.connection.scan(keys, order, limit)
+    }
+}
+
+impl Transaction for Writer<'_> {
+    fn commit(mut self: Box<Self>, writes: Vec<Write>) -> Result<()> {
+        let database = self.database;
+        // This stays locked to the end, so that no later commit of this store's hides this one.
+        let mut serial = lock(&database.serial);
+        *serial += 1;
+        let committed = self.write_and_commit(writes, *serial);
+        self.connection.is_in_transaction = !matches!(committed, Ok(true));
+        drop(self);
+
         match committed {
             Ok(true) => Ok(()),
             Ok(false) => Err(Error::new(
                 ErrorKind::Storage,
                 "this process's lease has expired, and others may have taken its work over",
             )),
-            Err(fault) if fault.is_lost() && Self::was_stored(store, number)? => Ok(()),
+            Err(fault) if fault.is_lost() && database.was_stored(*serial)? => Ok(()),
+            // Only the notification may have failed.
+            Err(_) if database.was_stored(*serial).unwrap_or(false) => Ok(()),
             Err(fault) => Err(fault.into()),
         }
     }
+}
+
+/// The statements that wait up to a lease for the write lock.
+fn take_lock_sql(link: &Link) -> String {
+    let key = link.lock_key;
+    let lease_ms = link.lease.as_millis();
+    format!(
+        "{FLUSH}; SET LOCAL idle_in_transaction_session_timeout = {lease_ms}; \
+         SET LOCAL lock_timeout = {lease_ms}; SELECT pg_advisory_xact_lock({key}, 0)"
+    )
+}
+
+/// The statement that ends the write lock's holder, if the server has waited a lease for it.
+fn end_paused_holder_sql(link: &Link) -> String {
+    let key = link.lock_key;
+    let lease_ms = link.lease.as_millis();
+    format!(
+        "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid) \
+         WHERE locktype = 'advisory' AND granted AND classid = {key} AND objid = 0 \
+         AND objsubid = 2 AND datname = current_database() AND wait_event_type = 'Client' \
+         AND state_change < now() - interval '{lease_ms} ms'"
+    )
 }

@@ -1,4 +1,4 @@
-//! A command that is spoken to over its stdin and stdout.
+//! Runs a server: a command that is spoken to over its stdin and stdout.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,88 +6,128 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use colossus_core::contracts::{Error, ErrorKind, Result};
 use colossus_core::gateway::Redactor;
-#[cfg(target_os = "linux")]
-use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::{CommandOutput, Runner};
-use crate::{Error, ErrorKind, Result};
+use super::command::{CommandOutput, StopReason};
+use super::runner::Runner;
 
 const SHOWN_STDERR_BYTES: usize = 2000;
+/// How long a server that has failed gets to exit by itself, so that its exit code is known.
+const EXIT_WAIT: Duration = Duration::from_millis(200);
 
+/// How to start a server.
 pub(crate) struct Program {
     pub argv: Vec<String>,
+    /// The folder that it starts in. `None` means the workspace.
     pub cwd: Option<PathBuf>,
     pub env: BTreeMap<String, String>,
-    /// Beyond what any command sees, each with whether it may be written.
+    /// The paths that it sees beyond what any command does, each with whether it may write there.
     pub paths: Vec<(PathBuf, bool)>,
 }
 
-/// Dropping it ends the whole tree.
+/// A running server. Dropping it ends the server's whole process tree.
 pub(crate) struct Process {
-    stop: Arc<AtomicBool>,
+    should_stop: Arc<AtomicBool>,
     outcome: Shared<BoxFuture<'static, Result<CommandOutput>>>,
 }
 
 impl Runner {
+    /// Starts a server in the sandbox, and returns it with the stream to its stdin and stdout.
+    ///
+    /// Fails under the `oci` back end.
     #[cfg(unix)]
     pub fn serve(
-        self: &Arc<Self>,
-        Program { argv, cwd, env, paths }: Program,
+        &self,
+        program: Program,
         redactor: Arc<Redactor>,
     ) -> Result<(Process, impl AsyncRead + AsyncWrite + use<>)> {
-        use super::{Job, Observer, Serving, cannot_start};
-        if self.settings.backend() == crate::config::Backend::Oci {
-            return Err(Error::new(ErrorKind::Config, "the oci back end cannot run a stdio server")
+        use futures_util::FutureExt;
+
+        use super::job::{Job, JobKind, Observer, ServerJob, cannot_start};
+        use crate::config::Backend;
+
+        if self.bounds.settings.backend() == Backend::Oci {
+            let cause = "the oci back end cannot run a stdio server";
+            return Err(Error::new(ErrorKind::Config, cause)
                 .with_remedy("use the native back end, or reach the server over HTTP"));
         }
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair().map_err(cannot_start)?;
-        let ours =
-            ours.set_nonblocking(true).and_then(|()| tokio::net::UnixStream::from_std(ours)).map_err(cannot_start)?;
-        let stop = Arc::new(AtomicBool::new(false));
-        let serves = Some(Serving { socket: Arc::new(theirs.into()), stop: stop.clone(), paths });
+        let (host_end, server_end) =
+            std::os::unix::net::UnixStream::pair().map_err(cannot_start)?;
+        host_end.set_nonblocking(true).map_err(cannot_start)?;
+        let stream = tokio::net::UnixStream::from_std(host_end).map_err(cannot_start)?;
+
+        let should_stop = Arc::new(AtomicBool::new(false));
         let job = Job {
-            argv,
-            cwd: cwd.unwrap_or_else(|| self.boundary.workspace.clone()),
-            env,
+            argv: program.argv,
+            cwd: program
+                .cwd
+                .unwrap_or_else(|| self.bounds.workspace().into()),
+            env: program.env,
             timeout: Duration::MAX,
-            inspects: false,
-            serves,
+            kind: JobKind::Server(ServerJob {
+                socket: Arc::new(server_end.into()),
+                should_stop: should_stop.clone(),
+                paths: program.paths,
+            }),
         };
-        let outcome = self.ready(job, Observer { redactor, call: None }).boxed().shared();
+        let observer = Observer {
+            redactor,
+            call: None,
+        };
+        let outcome = self.prepare(job, observer).boxed().shared();
         // The first poll lets it start.
         outcome.clone().now_or_never().transpose()?;
-        Ok((Process { stop, outcome }, ours))
+        Ok((
+            Process {
+                should_stop,
+                outcome,
+            },
+            stream,
+        ))
     }
 
+    /// Refuses the server, since no back end runs on this system.
     #[cfg(not(unix))]
     pub fn serve(
-        self: &Arc<Self>,
+        &self,
         _: Program,
         _: Arc<Redactor>,
     ) -> Result<(Process, impl AsyncRead + AsyncWrite + use<>)> {
-        Err::<(_, tokio::io::Empty), _>(Error::new(ErrorKind::Config, "a stdio server can be run only on Linux"))
+        let cause = "a stdio server can be run only on Linux";
+        Err::<(_, tokio::io::Empty), _>(Error::new(ErrorKind::Config, cause))
     }
 }
 
 impl Process {
-    /// Ends it, unless it is ending by itself, and says what it left for a person to go by.
-    pub async fn last_words(&self) -> String {
-        if tokio::time::timeout(Duration::from_millis(200), self.outcome.clone()).await.is_err() {
-            self.stop.store(true, Ordering::Relaxed);
+    /// Ends the server, and describes how it ended: its exit code, the end of its stderr, and the
+    /// sandbox's notes. Each part starts with `; `, so that the text can follow an error's message.
+    pub async fn stop_and_describe(&self) -> String {
+        let own_exit = tokio::time::timeout(EXIT_WAIT, self.outcome.clone()).await;
+        if own_exit.is_err() {
+            self.should_stop.store(true, Ordering::Relaxed);
         }
-        let CommandOutput { exit_code, stopped, notes, stderr, .. } = match self.outcome.clone().await {
+        let output = match self.outcome.clone().await {
             Ok(output) => output,
             Err(error) => return format!("; {error}"),
         };
-        let tail = stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(SHOWN_STDERR_BYTES))..].trim();
-        let said = [
-            exit_code.map(|code| format!("it exited with {code}")),
-            (!tail.is_empty()).then(|| format!("its stderr ends: {tail}")),
-        ];
-        let notes = notes.into_iter().filter(|_| stopped != Some(super::StopReason::Cancelled));
-        said.into_iter().flatten().chain(notes).map(|part| format!("; {part}")).collect()
+
+        let mut parts = Vec::new();
+        if let Some(code) = output.exit_code {
+            parts.push(format!("it exited with {code}"));
+        }
+        let stderr = &output.stderr;
+        let start = stderr.ceil_char_boundary(stderr.len().saturating_sub(SHOWN_STDERR_BYTES));
+        let stderr_end = stderr[start..].trim();
+        if !stderr_end.is_empty() {
+            parts.push(format!("its stderr ends: {stderr_end}"));
+        }
+        // The notes of a server that was stopped here would only say so.
+        if output.stopped != Some(StopReason::Cancelled) {
+            parts.extend(output.notes);
+        }
+        parts.iter().map(|part| format!("; {part}")).collect()
     }
 }

@@ -1,172 +1,194 @@
-use std::collections::BTreeMap;
+//! The tool `shell.run`.
+
 use std::sync::Arc;
 use std::time::Duration;
 
+use colossus_core::contracts::{Error, ErrorKind, Result};
+use colossus_core::domain::ActionClass;
 use colossus_core::gateway::{Call, Operation};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 
-use super::{Job, Observer, Runner};
-use crate::adapters::{blocking, to_json};
+use super::bounds::Bounds;
+use super::command::{Command, CommandOutput};
+use super::job::{Job, JobKind, Observer};
+use super::runner::Runner;
+use crate::base::{Tool, blocking, is_variable_name, to_json};
 use crate::config::{Backend, Mode, Sandbox, SandboxProfile};
-use crate::{ActionClass, Error, ErrorKind, Result, Tool};
 
-/// A command for [`Cx::run`](crate::Cx::run). It serializes as the arguments of `shell.run`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(description = "")]
-pub struct Command {
-    /// A line for /bin/sh.
-    command: Option<String>,
-    /// Instead of command: a program and its arguments, with no shell.
-    argv: Option<Vec<String>>,
-    /// Default: the workspace.
-    cwd: Option<String>,
-    env: Option<BTreeMap<String, String>>,
-    #[schemars(range(min = 1))]
-    timeout_ms: Option<u64>,
-}
+const DESCRIPTION: &str = "Run a command, with no stdin or terminal. \
+                           Whatever it leaves running is ended when it exits.";
 
-impl Command {
-    /// A line for `/bin/sh`. Never splice untrusted text into it: use [`argv`](Self::argv) or [`env`](Self::env).
-    pub fn shell(line: impl Into<String>) -> Self {
-        Self { command: Some(line.into()), ..Self::default() }
-    }
-
-    /// A program and its arguments, which no shell interprets.
-    pub fn argv(words: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { argv: Some(words.into_iter().map(Into::into).collect()), ..Self::default() }
-    }
-
-    /// Runs in this folder instead of the workspace.
-    pub fn cwd(mut self, folder: impl Into<String>) -> Self {
-        self.cwd = Some(folder.into());
-        self
-    }
-
-    /// Sets a variable.
-    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.env.get_or_insert_default().insert(name.into(), value.into());
-        self
-    }
-
-    /// Allows less time than `sandbox.timeoutMs`.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout_ms = Some(timeout.as_millis().try_into().unwrap_or(u64::MAX).max(1));
-        self
-    }
-}
-
-/// What came of a command. It is the JSON result of `shell.run`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct CommandOutput {
-    /// As a shell gives it, so 128 plus the number of a fatal signal. `None` if it was stopped.
-    pub exit_code: Option<i32>,
-    /// Why Colossus ended it, if it did.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stopped: Option<StopReason>,
-    /// What the runtime has to say, such as that the sandbox refused something and which setting would allow it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
-    /// Its output. Past the limit, both ends are kept and the cut is stated.
-    pub stdout: String,
-    /// Its error output, likewise.
-    pub stderr: String,
-}
-
-/// Why a command's whole process tree was ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum StopReason {
-    /// Its time ran out.
-    Timeout,
-    /// Its run was cancelled.
-    Cancelled,
-    /// It passed `sandbox.maxProcesses`.
-    ProcessLimit,
-    /// It passed `sandbox.maxMemoryBytes`.
-    MemoryLimit,
+/// A command whose arguments have been checked.
+struct CheckedCommand {
+    job: Job,
+    /// The whole command and its bounds, as an approver is shown them.
+    preview: String,
 }
 
 pub(super) fn tool(runner: Arc<Runner>) -> Tool {
-    let description = "Run a command, with no stdin or terminal. Whatever it leaves running is ended when it exits.";
-    Tool::staged(ActionClass::Execution, "shell.run", "shell.run", description, move |command: Command| {
+    let stage = move |command: Command| {
         blocking(move || {
-            let (job, preview) = plan(&runner, command)?;
-            let resource = job.cwd.to_string_lossy().into_owned();
-            // The sandbox is built while the intent is committed, and the command waits inside it for the permit.
-            let (early, warm) = tokio::sync::oneshot::channel();
-            let (own_runner, own_job) = (runner.clone(), job.clone());
-            let warm_up = move |call: Call| {
-                drop(
-                    early.send(
-                        own_runner
-                            .slots
-                            .clone()
-                            .try_acquire_owned()
-                            .ok()
-                            .map(|slot| (slot, own_runner.ready(own_job, Observer::of(&call)))),
-                    ),
-                )
-            };
-            let operation = Operation::new(job, async move |permit, call| {
-                let job = permit.into_request();
-                to_json(&match warm.await.ok().flatten() {
-                    Some((_slot, ready)) => ready.await?,
-                    None => runner.run_for(job, &call).await?,
-                })
-            });
-            Ok(operation.warming_up(warm_up).touching([resource]).reviewable(true).with_preview(async { Ok(preview) }))
+            let checked = check(&runner.bounds, command)?;
+            Ok(operation(runner, checked))
         })
-    })
-}
-
-/// Returns the job, and all of it as an approver is shown it.
-fn plan(runner: &Runner, Command { command, argv, cwd, env, timeout_ms }: Command) -> Result<(Job, String)> {
-    let invalid =
-        |cause: &str| Error::new(ErrorKind::InvalidToolCall, format!("the arguments of shell.run are wrong: {cause}"));
-    let (argv, line) = match (command.filter(|line| !line.trim().is_empty()), argv.filter(|argv| !argv.is_empty())) {
-        (Some(line), None) => (vec!["/bin/sh".into(), "-c".into(), line.clone()], line),
-        (None, Some(argv)) => (argv.clone(), argv.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")),
-        _ => return Err(invalid("give either command or argv")),
     };
-    let env = env.unwrap_or_default();
-    if !env.keys().all(|name| crate::config::is_variable_name(name))
-        || argv.iter().chain(env.values()).any(|text| text.contains('\0'))
-    {
-        return Err(invalid("a variable's name is not a plain word, or some text holds a NUL"));
-    }
-    let cwd = runner.boundary.clone().resolve(cwd.as_deref().unwrap_or("."), Mode::Read)?.path;
-    if !cwd.is_dir() {
-        return Err(Error::new(ErrorKind::Tool, format!("{} is not a folder", runner.boundary.display(&cwd))));
-    }
-    let exports: String = env.iter().map(|(name, value)| format!("export {name}={}\n", quoted(value))).collect();
-    let preview =
-        format!("# {}\ncd {}\n{exports}{line}\n", confinement(&runner.settings), quoted(&cwd.to_string_lossy()));
-    let timeout = timeout_ms.map_or(Duration::MAX, Duration::from_millis).min(runner.timeout());
-    Ok((Job { argv, cwd, env, timeout, inspects: false, serves: None }, preview))
-}
-
-/// An approval is for a command under these bounds, and for none under wider ones.
-fn confinement(sandbox: &Sandbox) -> String {
-    if matches!(sandbox.backend(), Backend::DangerFullAccess | Backend::External) {
-        return format!("sandbox {}: not confined", sandbox.backend().name());
-    }
-    let workspace = (sandbox.profile == SandboxProfile::WorkspaceDevelopment).then(|| "the workspace".to_owned());
-    let roots =
-        sandbox.filesystem.iter().filter(|grant| grant.mode == Mode::Write).map(|grant| format!("{:?}", grant.root));
-    let writes: Vec<_> = workspace.into_iter().chain(sandbox.git_write.then(|| ".git".into())).chain(roots).collect();
-    let listed = |items: &[String]| if items.is_empty() { "nothing".into() } else { items.join(", ") };
-    format!(
-        "sandbox {}: writes {}; reaches {}",
-        sandbox.backend().name(),
-        listed(&writes),
-        listed(&sandbox.network_destinations)
+    Tool::staged(
+        ActionClass::Execution,
+        "shell.run",
+        "shell.run",
+        DESCRIPTION,
+        stage,
     )
 }
 
-fn quoted(word: &str) -> String {
+/// The effect that runs a command once the gateway permits it.
+fn operation(runner: Arc<Runner>, command: CheckedCommand) -> Operation {
+    let CheckedCommand { job, preview } = command;
+    let resource = job.cwd.to_string_lossy().into_owned();
+    let identity = identity(&job);
+
+    // If a slot is free, the sandbox is built while the intent is committed. The command waits
+    // inside it for the permit.
+    let (send_prepared, prepared) = oneshot::channel();
+    let warm_up = {
+        let runner = runner.clone();
+        let job = job.clone();
+        move |call: Call| {
+            if let Some(slot) = runner.try_take_slot() {
+                let _ = send_prepared.send((slot, runner.prepare(job, Observer::of(&call))));
+            }
+        }
+    };
+    let operation = Operation::new(job, async move |permit, call| {
+        let job = permit.into_request();
+        let output = match prepared.await {
+            Ok((_slot, command)) => command.await?,
+            Err(_) => runner.run(job, &call, Observer::of(&call)).await?,
+        };
+        report_failure(&output, &call);
+        to_json(&output)
+    });
+    operation
+        .identified_by(&identity)
+        .warming_up(warm_up)
+        .touching([resource])
+        .reviewable(true)
+        .with_preview(async { Ok(preview) })
+}
+
+/// The text by which the gateway recognises the same command again, whatever its timeout.
+fn identity(job: &Job) -> String {
+    let words: Vec<_> = job.argv.iter().map(|word| word.trim()).collect();
+    format!("{:?}", (words, &job.cwd, &job.env))
+}
+
+fn report_failure(output: &CommandOutput, call: &Call) {
+    match output.exit_code {
+        Some(0) => {}
+        Some(code) => call.report_failure(format!("the command exited with {code}")),
+        None => call.report_failure("the command was stopped"),
+    }
+}
+
+/// Turns the tool's arguments into a job. Fails if they are malformed, or `cwd` is out of bounds.
+fn check(bounds: &Bounds, command: Command) -> Result<CheckedCommand> {
+    let line = command.command.filter(|line| !line.trim().is_empty());
+    let words = command.argv.filter(|words| !words.is_empty());
+    let shown_line = match (&line, &words) {
+        (Some(line), None) => line.clone(),
+        (None, Some(words)) => join_quoted(words),
+        _ => return Err(wrong_arguments("give either command or argv")),
+    };
+    let argv = words.unwrap_or_else(|| vec!["/bin/sh".into(), "-c".into(), shown_line.clone()]);
+
+    let env = command.env.unwrap_or_default();
+    let has_plain_names = env.keys().all(|name| is_variable_name(name));
+    let has_nul = argv
+        .iter()
+        .chain(env.values())
+        .any(|text| text.contains('\0'));
+    if !has_plain_names || has_nul {
+        let cause = "a variable's name is not a plain word, or some text holds a NUL";
+        return Err(wrong_arguments(cause));
+    }
+
+    let given_cwd = command.cwd.as_deref().unwrap_or(".");
+    let cwd = bounds.boundary.clone().resolve(given_cwd, Mode::Read)?.path;
+    if !cwd.is_dir() {
+        let cause = format!("{} is not a folder", bounds.boundary.display(&cwd));
+        return Err(Error::new(ErrorKind::Tool, cause));
+    }
+
+    let asked_timeout = command
+        .timeout_ms
+        .map_or(Duration::MAX, Duration::from_millis);
+    let job = Job {
+        argv,
+        cwd,
+        env,
+        timeout: asked_timeout.min(bounds.timeout()),
+        kind: JobKind::Ordinary,
+    };
+    let preview = preview(&bounds.settings, &job, &shown_line);
+    Ok(CheckedCommand { job, preview })
+}
+
+fn wrong_arguments(cause: &str) -> Error {
+    let message = format!("the arguments of shell.run are wrong: {cause}");
+    Error::new(ErrorKind::InvalidToolCall, message)
+}
+
+/// Writes a job as a shell script, below a comment that states its bounds.
+fn preview(sandbox: &Sandbox, job: &Job, line: &str) -> String {
+    let confinement = describe_confinement(sandbox);
+    let cwd = quote(&job.cwd.to_string_lossy());
+    let exports: String = job
+        .env
+        .iter()
+        .map(|(name, value)| format!("export {name}={}\n", quote(value)))
+        .collect();
+    format!("# {confinement}\ncd {cwd}\n{exports}{line}\n")
+}
+
+/// Says what a command can write and reach. An approval covers this text, and so does not hold
+/// for the same command under wider bounds.
+fn describe_confinement(sandbox: &Sandbox) -> String {
+    let backend = sandbox.backend();
+    if matches!(backend, Backend::DangerFullAccess | Backend::External) {
+        return format!("sandbox {}: not confined", backend.name());
+    }
+    let mut writable = Vec::new();
+    if sandbox.profile == SandboxProfile::WorkspaceDevelopment {
+        writable.push("the workspace".into());
+    }
+    if sandbox.git_write {
+        writable.push(".git".into());
+    }
+    for grant in &sandbox.filesystem {
+        if grant.mode == Mode::Write {
+            writable.push(format!("{:?}", grant.root));
+        }
+    }
+    format!(
+        "sandbox {}: writes {}; reaches {}",
+        backend.name(),
+        list_or_nothing(&writable),
+        list_or_nothing(&sandbox.network_destinations)
+    )
+}
+
+fn list_or_nothing(items: &[String]) -> String {
+    if items.is_empty() {
+        return "nothing".into();
+    }
+    items.join(", ")
+}
+
+fn join_quoted(words: &[String]) -> String {
+    let quoted: Vec<_> = words.iter().map(|word| quote(word)).collect();
+    quoted.join(" ")
+}
+
+fn quote(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into)
 }

@@ -1,16 +1,47 @@
+//! Finds the toolchains on the user's `PATH`, which commands must be able to read.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-/// Version managers whose whole folder a shim on PATH needs: the variable that locates each, and its usual name.
-const MANAGERS: [(&str, &str); 5] = [
-    ("PYENV_ROOT", ".pyenv"),
-    ("NVM_DIR", ".nvm"),
-    ("RBENV_ROOT", ".rbenv"),
-    ("ASDF_DATA_DIR", ".asdf"),
-    ("VOLTA_HOME", ".volta"),
+/// A version manager, whose shims on `PATH` need its whole folder.
+struct Manager {
+    /// The variable that locates the folder.
+    variable: &'static str,
+    usual_folder: &'static str,
+}
+
+const MANAGERS: [Manager; 5] = [
+    Manager {
+        variable: "PYENV_ROOT",
+        usual_folder: ".pyenv",
+    },
+    Manager {
+        variable: "NVM_DIR",
+        usual_folder: ".nvm",
+    },
+    Manager {
+        variable: "RBENV_ROOT",
+        usual_folder: ".rbenv",
+    },
+    Manager {
+        variable: "ASDF_DATA_DIR",
+        usual_folder: ".asdf",
+    },
+    Manager {
+        variable: "VOLTA_HOME",
+        usual_folder: ".volta",
+    },
+];
+/// What is found beside the `bin` of a virtual environment, conda, Node, Go or a JDK.
+const INSTALLATION_MARKS: [&str; 5] = [
+    "pyvenv.cfg",
+    "conda-meta",
+    "include/node",
+    "pkg/tool",
+    "jmods",
 ];
 
-/// What the programs on the user's PATH need to be read.
+/// The folders and variables that the programs on the user's `PATH` need.
 #[derive(Default)]
 pub(super) struct Toolchains {
     pub folders: BTreeSet<PathBuf>,
@@ -19,52 +50,87 @@ pub(super) struct Toolchains {
 
 impl Toolchains {
     pub fn on_path() -> Self {
-        let (mut found, home) = (Self::default(), std::env::home_dir().unwrap_or_default());
-        let named = |variable| std::env::var_os(variable).map(PathBuf::from);
-        for entry in std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-            .filter(|entry| entry.is_absolute() && entry.is_dir())
-        {
-            for (variable, name) in MANAGERS {
-                let root = named(variable).filter(|root| root.is_absolute() && entry.starts_with(root));
-                found.locate(
-                    variable,
-                    root.or_else(|| entry.ancestors().find(|folder| folder.ends_with(name)).map(Into::into)),
-                );
+        let home = std::env::home_dir().unwrap_or_default();
+        let users_path = std::env::var_os("PATH").unwrap_or_default();
+        let mut toolchains = Self::default();
+        for entry in std::env::split_paths(&users_path) {
+            if entry.is_absolute() && entry.is_dir() {
+                toolchains.add_managers(&entry);
+                toolchains.add_rustup(&entry, &home);
+                let folder = installation_of(&entry, &home).unwrap_or(&entry);
+                toolchains.folders.insert(folder.into());
             }
-            // Only rustup's own folder: Cargo's holds registry credentials.
-            if entry.join("rustup").exists() {
-                let beside = entry.ancestors().nth(2).map(|user| user.join(".rustup"));
-                found.locate(
-                    "RUSTUP_HOME",
-                    [named("RUSTUP_HOME"), Some(home.join(".rustup")), beside]
-                        .into_iter()
-                        .flatten()
-                        .find(|root| root.is_dir()),
-                );
-                found.variables.extend(named("RUSTUP_TOOLCHAIN").map(|name| ("RUSTUP_TOOLCHAIN", name)));
-            }
-            let is_prefix = |prefix: &&Path| {
-                ["pyvenv.cfg", "conda-meta", "include/node", "pkg/tool", "jmods"]
-                    .iter()
-                    .any(|mark| prefix.join(mark).exists())
-            };
-            let prefix = entry.parent().filter(is_prefix).filter(|prefix| !prefix.ends_with(".local"));
-            found.folders.insert(prefix.filter(|prefix| !home.starts_with(prefix)).unwrap_or(&entry).into());
         }
-        // A PATH that names the user's whole home, or a folder that everyone shares, grants nothing.
-        let too_wide = |real: &Path| {
-            home.canonicalize().is_ok_and(|home| home.starts_with(real))
-                || real.components().count() <= 2
-                || real == "/var/tmp"
-        };
-        found.folders.retain(|folder| folder.canonicalize().is_ok_and(|real| !too_wide(&real)));
-        found
+        toolchains.folders.retain(|folder| {
+            folder
+                .canonicalize()
+                .is_ok_and(|real| !is_too_wide(&real, &home))
+        });
+        toolchains
     }
 
-    fn locate(&mut self, variable: &'static str, root: Option<PathBuf>) {
-        if let Some(root) = root {
-            self.folders.insert(root.clone());
-            self.variables.insert(variable, root);
+    /// Adds the version managers that an entry of `PATH` is inside.
+    fn add_managers(&mut self, entry: &Path) {
+        for manager in MANAGERS {
+            let configured = path_in(manager.variable)
+                .filter(|root| root.is_absolute() && entry.starts_with(root));
+            let usual = entry
+                .ancestors()
+                .find(|folder| folder.ends_with(manager.usual_folder));
+            if let Some(root) = configured.as_deref().or(usual) {
+                self.add_root(manager.variable, root.into());
+            }
         }
     }
+
+    /// Adds rustup's folder if the entry has rustup. Cargo's is left out, because it holds the
+    /// credentials for registries.
+    fn add_rustup(&mut self, entry: &Path, home: &Path) {
+        if !entry.join("rustup").exists() {
+            return;
+        }
+        let beside_cargo = entry.ancestors().nth(2).map(|user| user.join(".rustup"));
+        let candidates = [
+            path_in("RUSTUP_HOME"),
+            Some(home.join(".rustup")),
+            beside_cargo,
+        ];
+        if let Some(root) = candidates.into_iter().flatten().find(|root| root.is_dir()) {
+            self.add_root("RUSTUP_HOME", root);
+        }
+        if let Some(toolchain) = path_in("RUSTUP_TOOLCHAIN") {
+            self.variables.insert("RUSTUP_TOOLCHAIN", toolchain);
+        }
+    }
+
+    fn add_root(&mut self, variable: &'static str, root: PathBuf) {
+        self.folders.insert(root.clone());
+        self.variables.insert(variable, root);
+    }
+}
+
+fn path_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).map(PathBuf::from)
+}
+
+/// The folder of the toolchain that has `entry` as its `bin`, unless it holds the user's own files.
+fn installation_of<'a>(entry: &'a Path, home: &Path) -> Option<&'a Path> {
+    let prefix = entry.parent()?;
+    if prefix.ends_with(".local") || home.starts_with(prefix) {
+        return None;
+    }
+    let is_installation = INSTALLATION_MARKS
+        .iter()
+        .any(|mark| prefix.join(mark).exists());
+    is_installation.then_some(prefix)
+}
+
+/// Whether a folder holds the user's whole home, or is one that everyone shares. Being on `PATH`
+/// does not grant such a folder.
+fn is_too_wide(folder: &Path, home: &Path) -> bool {
+    let holds_home = home
+        .canonicalize()
+        .is_ok_and(|home| home.starts_with(folder));
+    let is_at_top = folder.components().count() <= 2;
+    holds_home || is_at_top || folder == "/var/tmp"
 }

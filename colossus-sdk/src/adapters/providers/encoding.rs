@@ -1,45 +1,205 @@
-//! What the formats share in writing a request. The history comes last, so that a turn only appends to the one before.
+//! What the formats share in writing a request.
+//!
+//! The history comes after the settings, so that a turn only appends to the one before. The few
+//! fields that differ between turns come after the history.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use colossus_core::contracts::sha256_hex;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+#[cfg(feature = "anthropic")]
+use colossus_core::contracts::Message;
+use colossus_core::contracts::{ModelSettings, Opaque, ToolCall, sha256_hex};
+use colossus_core::ports::ModelRequest;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Map, Value, json};
 
-use super::Profile;
-use crate::ports::{ModelRequest, Opaque};
-use crate::{Attachment, ToolCall};
+use super::format::Profile;
+use super::tool_schemas::with_offered_names;
 
-/// Writes the settings, changed by the profile's own fields, and opens the array `list`.
-pub(super) fn open(body: &mut Vec<u8>, settings: &impl Serialize, profile: &Profile, list: &str) {
+/// The names that the formats have for the limit on a reply.
+const OUTPUT_LIMIT_FIELDS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
+
+/// Begins a request's body: it writes the settings, and opens the array named `list`.
+///
+/// The profile's `body` fields override the settings, but not those that the run has `chosen`. Of
+/// those it can only remove one, for a model that refuses it.
+///
+/// The `turn_fields` are left to [`close_body`].
+pub(super) fn open_body(
+    body: &mut Vec<u8>,
+    settings: &impl Serialize,
+    chosen: &ModelSettings,
+    profile: &Profile,
+    list: &str,
+    turn_fields: &[&str],
+) {
     let mut fields = serde_json::to_value(settings).unwrap_or_default();
+    let mut chosen_fields = Map::new();
+    for name in chosen_names(chosen) {
+        if !is_unset(&fields[name]) {
+            chosen_fields.insert(name.into(), fields[name].clone());
+        }
+    }
     merge(&mut fields, &profile.provider.body);
     merge(&mut fields, &profile.model.body);
+    chosen_fields.retain(|name, _| fields.get(name).is_some());
+    merge(&mut fields, &chosen_fields);
+
     if let Some(fields) = fields.as_object_mut() {
-        fields.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty()));
+        fields.retain(|name, value| !is_unset(value) && !turn_fields.contains(&name.as_str()));
     }
-    append(body, &fields);
+    append(body, &InSchemaOrder(&fields));
+    // The object stays open.
     body.pop();
-    body.extend(format!(r#"{}"{list}":["#, if body.len() > 1 { "," } else { "" }).bytes());
+    let comma = if body.len() > 1 { "," } else { "" };
+    body.extend(format!(r#"{comma}"{list}":["#).bytes());
 }
 
-/// As a JSON merge patch does: null removes a field.
+/// Writes JSON with each schema's `properties` in the order of its `required`. A model writes the
+/// fields in the order that it is shown, and a `Value` would sort them.
+struct InSchemaOrder<'a>(&'a Value);
+
+impl Serialize for InSchemaOrder<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let fields = match self.0 {
+            Value::Object(fields) => fields,
+            Value::Array(items) => return serializer.collect_seq(items.iter().map(InSchemaOrder)),
+            other => return other.serialize(serializer),
+        };
+        let mut map = serializer.serialize_map(Some(fields.len()))?;
+        for (name, value) in fields {
+            match (name.as_str(), value, fields.get("required")) {
+                ("properties", Value::Object(properties), Some(Value::Array(required))) => map
+                    .serialize_entry(
+                        name,
+                        &Properties {
+                            properties,
+                            required,
+                        },
+                    )?,
+                _ => map.serialize_entry(name, &InSchemaOrder(value))?,
+            }
+        }
+        map.end()
+    }
+}
+
+struct Properties<'a> {
+    properties: &'a Map<String, Value>,
+    required: &'a [Value],
+}
+
+impl Serialize for Properties<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let places: BTreeMap<_, _> = self
+            .required
+            .iter()
+            .filter_map(Value::as_str)
+            .zip(0..)
+            .collect();
+        let mut properties: Vec<_> = self.properties.iter().collect();
+        properties.sort_by_key(|(name, _)| places.get(name.as_str()).unwrap_or(&usize::MAX));
+        serializer.collect_map(
+            properties
+                .into_iter()
+                .map(|(name, schema)| (name, InSchemaOrder(schema))),
+        )
+    }
+}
+
+fn is_unset(value: &Value) -> bool {
+    value.is_null() || value.as_array().is_some_and(Vec::is_empty)
+}
+
+/// Ends a request's body: it closes the history, and writes those of this turn's fields that are
+/// set.
+pub(super) fn close_body(body: &mut Vec<u8>, turn_fields: &[(&str, Option<Value>)]) {
+    body.push(b']');
+    for (name, value) in turn_fields {
+        if let Some(value) = value {
+            body.extend(format!(r#","{name}":"#).bytes());
+            append(body, value);
+        }
+    }
+    body.push(b'}');
+}
+
+/// Returns the names that any format has for the settings which a run has chosen.
+fn chosen_names(chosen: &ModelSettings) -> Vec<&'static str> {
+    let mut names = Vec::new();
+    if chosen.temperature.is_some() {
+        names.push("temperature");
+    }
+    if chosen.top_p.is_some() {
+        names.push("top_p");
+    }
+    if chosen.max_output_tokens.is_some() {
+        names.extend(OUTPUT_LIMIT_FIELDS);
+    }
+    if !chosen.stop.is_empty() {
+        names.extend(["stop", "stop_sequences"]);
+    }
+    if chosen.seed.is_some() {
+        names.extend(["seed", "random_seed"]);
+    }
+    names
+}
+
+/// Returns the value of one field after the profile's `body` fields have been applied to it.
+#[cfg(feature = "anthropic")]
+pub(super) fn patched(name: &str, value: Option<Value>, profile: &Profile) -> Option<Value> {
+    let mut value = value.unwrap_or_default();
+    for body in [&profile.provider.body, &profile.model.body] {
+        match body.get(name) {
+            Some(Value::Object(patch)) => merge(&mut value, patch),
+            Some(other) => value = other.clone(),
+            None => {}
+        }
+    }
+    (!value.is_null()).then_some(value)
+}
+
+/// Applies a JSON merge patch, in which null removes a field.
 fn merge(target: &mut Value, patch: &Map<String, Value>) {
     if !target.is_object() {
         *target = Map::new().into();
     }
     for (name, value) in patch {
         match value {
-            Value::Null => drop(target.as_object_mut().and_then(|fields| fields.remove(name))),
+            Value::Null => {
+                if let Some(fields) = target.as_object_mut() {
+                    fields.remove(name);
+                }
+            }
             Value::Object(inner) => merge(&mut target[name], inner),
             _ => target[name] = value.clone(),
         }
     }
 }
 
-/// Adds to the open array.
+/// Opens a message with a list of blocks, unless the one at `index` joins the one before it.
+#[cfg(feature = "anthropic")]
+pub(super) fn open_message(messages: &[Message], index: usize, body: &mut Vec<u8>) {
+    let role_of = |index: usize| match messages[index] {
+        Message::Assistant { .. } => "assistant",
+        _ => "user",
+    };
+    let role = role_of(index);
+    if index == 0 || role_of(index - 1) != role {
+        let close_previous = if index == 0 { "" } else { "]}," };
+        body.extend(format!(r#"{close_previous}{{"role":"{role}","content":["#).bytes());
+    }
+}
+
+/// Describes a call, for a request that offers no tool and so may hold no call.
+#[cfg(feature = "anthropic")]
+pub(super) fn call_as_text(call: &ToolCall) -> String {
+    format!("[called {} {}]", call.name, call.arguments)
+}
+
+/// Adds an item to the array that is open at the end of the body.
 pub(super) fn push(body: &mut Vec<u8>, item: &impl Serialize) {
     if !body.ends_with(b"[") {
         body.push(b',');
@@ -48,85 +208,102 @@ pub(super) fn push(body: &mut Vec<u8>, item: &impl Serialize) {
 }
 
 fn append(body: &mut Vec<u8>, value: &impl Serialize) {
-    serde_json::to_writer(body, value).expect("these types have only string keys, and a vector takes any write");
+    serde_json::to_writer(body, value)
+        .expect("these types have only string keys, and a vector takes any write");
 }
 
-/// An id that every provider takes. Another provider's may be too long, or have other characters.
-pub(super) fn plain_id(id: &str, longest: usize) -> Cow<'_, str> {
-    let is_plain = id.len() <= longest && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    if is_plain { id.into() } else { format!("call_{}", &sha256_hex(id)[..32]).into() }
+/// Returns a call's id in a form that every provider takes. One that another provider made may be
+/// too long, or have other characters.
+pub(super) fn plain_id(id: &str, max_bytes: usize) -> Cow<'_, str> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+    if id.len() <= max_bytes && id.bytes().all(is_plain) {
+        id.into()
+    } else {
+        format!("call_{}", &sha256_hex(id)[..32]).into()
+    }
 }
 
-/// Servers parse a call's arguments again, and would refuse the session for good over one that is no object.
-pub(super) fn arguments(call: &ToolCall) -> Cow<'_, str> {
-    match serde_json::from_str::<BTreeMap<Cow<'_, str>, serde::de::IgnoredAny>>(&call.arguments) {
+/// Returns a call's arguments as a JSON object. Servers parse them again, and would refuse the
+/// session for good over any that are no object.
+pub(super) fn arguments<'a>(call: &'a ToolCall, profile: &Profile) -> Cow<'a, str> {
+    if profile.quirks.plain_argument_names
+        && let Some(renamed) = with_offered_names(&call.arguments)
+    {
+        return renamed.into();
+    }
+    match serde_json::from_str::<BTreeMap<Cow<'_, str>, IgnoredAny>>(&call.arguments) {
         Ok(_) => Cow::from(&call.arguments),
-        Err(_) => serde_json::json!({"invalid_arguments": call.arguments}).to_string().into(),
+        Err(_) => json!({"invalid_arguments": call.arguments})
+            .to_string()
+            .into(),
     }
 }
 
-/// A prompt as its images and one text, which names every attachment.
-pub(super) fn prompt<'a>(
-    content: &'a str,
-    attachments: &'a [Attachment],
-    profile: &Profile,
-) -> (Vec<&'a Attachment>, Cow<'a, str>) {
-    let sees = profile.model.capabilities.images;
-    let mut text = Cow::from(content);
-    for attachment in attachments {
-        let inside = match attachment.is_image() {
-            true if sees => "[the image]",
-            true => "[an image, which this model cannot see]",
-            false => attachment.data(),
-        };
-        *text.to_mut() += &format!("\n\n<attachment name={}>\n{inside}\n</attachment>", Value::from(attachment.name()));
-    }
-    (attachments.iter().filter(|attachment| sees && attachment.is_image()).collect(), text)
+/// Returns what this provider attached to one of its own replies, or else the default.
+pub(super) fn attached<'a, T: DeserializeOwned + Default>(
+    request: &ModelRequest<'a>,
+    opaque: &'a Option<Opaque>,
+) -> T {
+    let json = opaque.as_ref().and_then(|opaque| request.reveal(opaque));
+    json.and_then(|json| serde_json::from_str(json).ok())
+        .unwrap_or_default()
 }
 
-#[cfg(feature = "openai")]
-pub(super) fn data_url(image: &Attachment) -> String {
-    format!("data:{};base64,{}", image.media_type(), image.data())
-}
-
-/// What this provider attached to one of its own replies.
-pub(super) fn attached<'a, T: DeserializeOwned + Default>(request: &ModelRequest<'a>, opaque: &'a Option<Opaque>) -> T {
-    opaque.as_ref().and_then(|opaque| serde_json::from_str(request.reveal(opaque)?).ok()).unwrap_or_default()
-}
-
-/// The order of a reply's parts, which some providers want back as it was. Text and calls are not stored here again.
+/// One part of a reply, as it is stored for a provider that wants the parts back in their order.
+/// The text and the calls themselves are not stored here again.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Part {
+    /// Reasoning or the use of a hosted tool, as the provider sent it.
     Hidden(Value),
-    /// Its length, and any fields that came with it.
+    /// The length of a text, and any fields that came with it.
     Text(usize, Map<String, Value>),
+    /// The fields that came with a call.
     Call(Map<String, Value>),
 }
 
-#[cfg_attr(not(feature = "openai"), expect(dead_code, reason = "only Responses sends the fields back"))]
+/// A [`Part`] with its text or its call put back in.
+#[cfg_attr(
+    not(feature = "openai"),
+    expect(dead_code, reason = "only Responses sends the fields back")
+)]
 pub(super) enum Placed<'a> {
     Hidden(Value),
     Text(&'a str, Map<String, Value>),
     Call(&'a ToolCall, Map<String, Value>),
 }
 
-/// Puts the text and the calls into `parts`, or after them where those say nothing. Blank text is left out.
-pub(super) fn place<'a>(parts: Vec<Part>, mut text: &'a str, calls: &'a [ToolCall]) -> Vec<Placed<'a>> {
-    let (last_text, mut calls) = (parts.iter().rposition(|part| matches!(part, Part::Text(..))), calls.iter());
+/// Puts a reply's text and calls into its stored parts, or after them where those have no place for
+/// them. Blank text is left out.
+pub(super) fn place<'a>(
+    parts: Vec<Part>,
+    mut text: &'a str,
+    calls: &'a [ToolCall],
+) -> Vec<Placed<'a>> {
+    let last_text = parts
+        .iter()
+        .rposition(|part| matches!(part, Part::Text(..)));
+    let mut calls = calls.iter();
     let mut placed = Vec::new();
-    for (at, part) in parts.into_iter().enumerate() {
-        placed.extend(match part {
-            Part::Hidden(value) => Some(Placed::Hidden(value)),
-            Part::Call(fields) => calls.next().map(|call| Placed::Call(call, fields)),
-            Part::Text(length, fields) => {
-                // Redaction may have changed the lengths.
-                let own;
-                (own, text) =
-                    text.split_at(if Some(at) == last_text { text.len() } else { text.floor_char_boundary(length) });
-                Some(Placed::Text(own, fields))
+    for (index, part) in parts.into_iter().enumerate() {
+        match part {
+            Part::Hidden(value) => placed.push(Placed::Hidden(value)),
+            Part::Call(fields) => {
+                if let Some(call) = calls.next() {
+                    placed.push(Placed::Call(call, fields));
+                }
             }
-        });
+            Part::Text(stored_length, fields) => {
+                // Redaction may have changed the lengths, so the last part takes what is left.
+                let length = if Some(index) == last_text {
+                    text.len()
+                } else {
+                    text.floor_char_boundary(stored_length)
+                };
+                placed.push(Placed::Text(&text[..length], fields));
+                text = &text[length..];
+            }
+        }
     }
     placed.push(Placed::Text(text, Map::new()));
     placed.retain(|part| !matches!(part, Placed::Text(text, _) if text.trim().is_empty()));

@@ -1,227 +1,155 @@
-//! A tantivy index of one journal's active memories. It can be thrown away: it follows the journal from a cursor, and
-//! every hit is read from the journal again.
+//! The index of one journal's active memories.
 //!
-//! Each word is indexed with a tag of who may recall it. A search is then a plain union, which tantivy can cut short,
-//! and one caller's memories cannot crowd out another's.
+//! Each word is indexed with a tag of who may recall it. A search is then a plain union, which
+//! tantivy can cut short, and one caller's memories cannot crowd out another's.
 
 use std::collections::HashSet;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
-use colossus_core::contracts::sha256_hex;
-use colossus_core::domain::lock;
-use colossus_core::journal::{Held, View};
+use colossus_core::contracts::{
+    ErrorKind, MemoryId, MemoryInfo, NoteStatus, Result, SessionId, sha256_hex,
+};
+use colossus_core::journal::{Versioned, View};
 use tantivy::collector::TopDocs;
-use tantivy::directory::MmapDirectory;
 use tantivy::query::BooleanQuery;
-use tantivy::schema::{Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions, Value as _};
-use tantivy::{IndexWriter, ReloadPolicy, Searcher, TantivyDocument, TantivyError, Term};
+use tantivy::schema::{
+    Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions, Value as _,
+};
+use tantivy::{IndexWriter, Searcher, TantivyDocument, TantivyError, Term};
 
-use super::words::Words;
-use crate::adapters::patience::lock_patiently;
-use crate::home::{create_private_dir, private_file};
-use crate::{Error, ErrorKind, MemoryId, MemoryInfo, NoteStatus, Result, SessionId};
+use crate::adapters::text_index::{Contents, TextIndex};
+use crate::adapters::words::Words;
 
-/// Changes with the schema or the words, so that an older index is made again.
-const LAYOUT: u32 = 1;
 const ID: Field = Field::from_field_id(0);
 const WORDS: Field = Field::from_field_id(1);
-/// The least that tantivy takes.
-const WRITER_BYTES: usize = 15_000_000;
-const MAX_QUERY_WORDS: usize = 64;
+const MAX_QUERY_WORDS: usize = 128;
+const MAX_HITS: usize = 1000;
 
-pub(crate) struct Index {
-    folder: Option<PathBuf>,
-    read_only: bool,
-    current: Mutex<Option<Current>>,
+pub(crate) type Index = TextIndex<Memories>;
+
+/// The contents of an index of memories.
+pub(crate) struct Memories;
+
+/// A search among one caller's memories.
+pub(super) struct Query {
+    /// The caller's id.
+    pub actor: String,
+    /// The session whose own memories count too.
+    pub session: Option<SessionId>,
+    pub text: String,
+    pub limit: usize,
 }
 
-#[derive(Clone)]
-struct Current {
-    searcher: Searcher,
-    /// The sequence of the last change that it holds.
-    cursor: u64,
+/// A memory that matches a query. A higher score is a better match.
+pub(super) struct Hit {
+    pub score: f32,
+    pub memory: MemoryInfo,
 }
 
 impl Index {
-    pub fn new(folder: Option<PathBuf>, read_only: bool) -> Self {
-        Self { folder, read_only, current: Mutex::new(None) }
-    }
-
-    /// Every method blocks. With `is_secret`, nothing is kept on disk.
-    pub fn search(
+    /// Finds the active memories that match a query best.
+    pub(super) fn search(
         &self,
         view: &View<'_>,
-        is_secret: bool,
-        (actor, session): (&str, Option<SessionId>),
-        query: &str,
-        limit: usize,
-    ) -> Result<Vec<(f32, MemoryInfo)>> {
-        let hits = self.using(view, is_secret, |searcher| {
-            let (mut words, mut seen) = (Words::new().of(query), HashSet::new());
-            words.retain(|word| seen.insert(word.clone()));
-            let tags = [Some(tag(actor, None)), session.map(|id| tag(actor, Some(id)))];
-            let terms = tags.iter().flatten().flat_map(|tag| {
-                words
-                    .iter()
-                    .take(MAX_QUERY_WORDS)
-                    .map(move |word| Term::from_field_text(WORDS, &format!("{tag}{word}")))
-            });
-            let best = searcher.search(
-                &BooleanQuery::new_multiterms_query(terms.collect()),
-                &TopDocs::with_limit(limit.clamp(1, 1000)).order_by_score(),
-            )?;
-            let id = |found: TantivyDocument| found.get_first(ID)?.as_str()?.parse::<MemoryId>().ok();
-            best.into_iter()
-                .map(|(score, address)| Ok(id(searcher.doc(address)?).map(|id| (score, id))))
-                .collect::<Result<Vec<_>, _>>()
-        });
-        let mut found = Vec::new();
-        for (score, id) in hits?.into_iter().flatten().flatten() {
-            match view.held::<MemoryInfo>(actor, &id) {
-                Ok(held)
-                    if held.info.status == NoteStatus::Active
-                        && held.info.session_id.is_none_or(|own| Some(own) == session) =>
-                {
-                    found.push((score, held.info))
-                }
-                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-                _ => {}
+        is_encrypted: bool,
+        query: &Query,
+    ) -> Result<Vec<Hit>> {
+        let best = self.with_searcher(view, is_encrypted, |searcher| best_ids(searcher, query))?;
+        let mut hits = Vec::new();
+        for (score, id) in best.unwrap_or_default() {
+            let memory = match view.versioned::<MemoryInfo>(&query.actor, &id) {
+                Ok(record) => record.info,
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                Err(error) => return Err(error),
+            };
+            let is_in_scope = memory.session_id.is_none() || memory.session_id == query.session;
+            if memory.status == NoteStatus::Active && is_in_scope {
+                hits.push(Hit { score, memory });
             }
         }
-        Ok(found)
+        Ok(hits)
     }
 
-    /// Catches it up, and returns where it is and how many memories it has.
-    pub fn status(&self, view: &View<'_>, is_secret: bool) -> Result<(Option<PathBuf>, u64)> {
-        Ok((
-            self.place(is_secret).cloned(),
-            self.using(view, is_secret, |searcher| Ok(searcher.num_docs()))?.unwrap_or(0),
-        ))
+    /// Catches up with the journal, and returns the index's folder and how many memories it has.
+    pub fn status(&self, view: &View<'_>, is_encrypted: bool) -> Result<(Option<PathBuf>, u64)> {
+        let count = self.with_searcher(view, is_encrypted, |searcher| Ok(searcher.num_docs()))?;
+        let folder = self.folder_on_disk(is_encrypted).map(Path::to_owned);
+        Ok((folder, count.unwrap_or(0)))
+    }
+}
+
+impl Contents for Memories {
+    const NAME: &'static str = "memories";
+    const REMEDY: &'static str = "check the disk, or set memory.indexEnabled to false";
+    const LAYOUT_VERSION: u32 = 2;
+
+    fn schema() -> Schema {
+        let indexing = TextFieldIndexing::default()
+            .set_tokenizer("whitespace")
+            .set_index_option(IndexRecordOption::WithFreqs);
+        let words = TextOptions::default().set_indexing_options(indexing);
+        // In the order of `ID` and `WORDS`.
+        let mut schema = Schema::builder();
+        schema.add_text_field("id", STRING | STORED);
+        schema.add_text_field("words", words);
+        schema.build()
     }
 
-    pub fn discard(&self) -> Result<()> {
-        *lock(&self.current) = None;
-        let Some(folder) = self.place(false).filter(|folder| folder.exists()) else { return Ok(()) };
-        let _turn = take_turn(folder)?;
-        std::fs::remove_dir_all(folder.join("segments"))
-            .or_else(|cause| if cause.kind() == std::io::ErrorKind::NotFound { Ok(()) } else { Err(unusable(cause)) })
+    fn end(view: &View<'_>) -> Result<u64> {
+        view.feed_end::<MemoryInfo>()
     }
 
-    fn place(&self, is_secret: bool) -> Option<&PathBuf> {
-        self.folder.as_ref().filter(|_| !is_secret && !self.read_only)
-    }
-
-    /// `None` if the journal has no memories. An index that fails is made again, once.
-    fn using<T>(
-        &self,
-        view: &View<'_>,
-        is_secret: bool,
-        work: impl Fn(&Searcher) -> Result<T, TantivyError>,
-    ) -> Result<Option<T>> {
-        let end = view.feed_end::<MemoryInfo>()?;
-        if end == 0 {
-            return Ok(None);
-        }
-        let attempt = || {
-            // tantivy asserts on some kinds of damage.
-            let outcome =
-                catch_unwind(AssertUnwindSafe(|| work(&self.caught_up(view, is_secret, end)?).map_err(unusable)));
-            outcome.unwrap_or_else(|_| Err(unusable(std::io::Error::other("it is damaged"))))
-        };
-        match attempt() {
-            Err(error) if error.kind() == ErrorKind::Storage => self.discard().and_then(|()| attempt()).map(Some),
-            outcome => outcome.map(Some),
-        }
-    }
-
-    fn caught_up(&self, view: &View<'_>, is_secret: bool, end: u64) -> Result<Searcher> {
-        let mut current = lock(&self.current);
-        if let Some(current) = current.as_ref().filter(|current| current.cursor >= end) {
-            return Ok(current.searcher.clone());
-        }
-        let (index, _turn) = match (self.place(is_secret), &*current) {
-            (Some(folder), _) => {
-                let (turn, segments) = (take_turn(folder)?, folder.join("segments"));
-                create_private_dir(&segments).map_err(unusable)?;
-                (
-                    tantivy::Index::open_or_create(MmapDirectory::open(segments).map_err(unusable)?, schema())
-                        .map_err(unusable)?,
-                    Some(turn),
-                )
+    fn add_changes(writer: &IndexWriter, view: &View<'_>, cursor: u64) -> Result<()> {
+        let mut words = Words::new();
+        view.follow::<MemoryInfo>(cursor, |Versioned { info, actor, .. }| {
+            let id = info.id.to_string();
+            if info.status != NoteStatus::Active {
+                writer.delete_term(Term::from_field_text(ID, &id));
+                return Ok(());
             }
-            (None, Some(current)) => (current.searcher.index().clone(), None),
-            (None, None) => (tantivy::Index::create_in_ram(schema()), None),
-        };
-        let noted = index.load_metas().map_err(unusable)?.payload;
-        let mut cursor = noted.as_ref().and_then(|noted| noted.split(' ').next()?.parse().ok()).unwrap_or(0);
-        if noted.is_some() && noted != Some(mark(view, cursor)?) {
-            return Err(unusable(std::io::Error::other("it is of another journal")));
-        }
-        if cursor < end {
-            extend(&index, view, cursor, &mark(view, end)?)?;
-            cursor = end;
-        }
-        let searcher =
-            index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into().map_err(unusable)?.searcher();
-        Ok(current.insert(Current { searcher, cursor }).searcher.clone())
+            let tag = audience_tag(&actor, info.session_id);
+            let terms = words.of_text(&info.text);
+            let text: String = terms.iter().map(|term| format!("{tag}{term} ")).collect();
+            let document = tantivy::doc!(ID => id, WORDS => text);
+            writer.add_document(document).map_err(Self::unusable)?;
+            Ok(())
+        })
     }
 }
 
-fn extend(index: &tantivy::Index, view: &View<'_>, cursor: u64, mark: &str) -> Result<()> {
-    let (mut writer, mut words): (IndexWriter, _) =
-        (index.writer_with_num_threads(1, WRITER_BYTES).map_err(unusable)?, Words::new());
-    view.follow::<MemoryInfo>(cursor, |Held { info, actor, .. }| {
-        let (id, tag) = (info.id.to_string(), tag(&actor, info.session_id));
-        if info.status != NoteStatus::Active {
-            writer.delete_term(Term::from_field_text(ID, &id));
-            return Ok(());
+/// Returns the scores and ids of the memories that match a query best.
+fn best_ids(searcher: &Searcher, query: &Query) -> Result<Vec<(f32, MemoryId)>, TantivyError> {
+    let mut words = Words::new().of_query(&query.text);
+    let mut seen = HashSet::new();
+    words.retain(|word| seen.insert(word.clone()));
+    words.truncate(MAX_QUERY_WORDS);
+
+    let mut tags = vec![audience_tag(&query.actor, None)];
+    if query.session.is_some() {
+        tags.push(audience_tag(&query.actor, query.session));
+    }
+    let mut terms = Vec::new();
+    for tag in &tags {
+        for word in &words {
+            terms.push(Term::from_field_text(WORDS, &format!("{tag}{word}")));
         }
-        let text: String = words.of(&info.text).iter().map(|word| format!("{tag}{word} ")).collect();
-        writer.add_document(tantivy::doc!(ID => id, WORDS => text)).map(drop).map_err(unusable)
-    })?;
-    let mut commit = writer.prepare_commit().map_err(unusable)?;
-    commit.set_payload(mark);
-    commit.commit().and_then(|_| writer.wait_merging_threads()).map_err(unusable)
+    }
+
+    let any_term = BooleanQuery::new_multiterms_query(terms);
+    let collector = TopDocs::with_limit(query.limit.clamp(1, MAX_HITS)).order_by_score();
+    let mut best = Vec::new();
+    for (score, address) in searcher.search(&any_term, &collector)? {
+        let document: TantivyDocument = searcher.doc(address)?;
+        let id = document.get_first(ID).and_then(|id| id.as_str());
+        if let Some(Ok(id)) = id.map(str::parse::<MemoryId>) {
+            best.push((score, id));
+        }
+    }
+    Ok(best)
 }
 
-fn schema() -> Schema {
-    let (mut schema, indexing) = (
-        Schema::builder(),
-        TextFieldIndexing::default().set_tokenizer("whitespace").set_index_option(IndexRecordOption::WithFreqs),
-    );
-    schema.add_text_field("id", STRING | STORED);
-    schema.add_text_field("words", TextOptions::default().set_indexing_options(indexing));
-    schema.build()
-}
-
-/// The cursor, with the hash that tells this journal from a restored or replaced one.
-fn mark(view: &View<'_>, sequence: u64) -> Result<String> {
-    Ok(format!(
-        "{sequence} {LAYOUT} {}",
-        view.evidence(sequence, 1)?.pop().map(|record| record.record_hash).unwrap_or_default()
-    ))
-}
-
-fn tag(actor: &str, session: Option<SessionId>) -> String {
-    sha256_hex(format!("{actor}\n{}", session.map(|id| id.to_string()).unwrap_or_default()))[..12].into()
-}
-
-/// tantivy admits one writer.
-fn take_turn(folder: &Path) -> Result<std::fs::File> {
-    let file = create_private_dir(folder)
-        .and_then(|()| private_file().create(true).open(folder.join("lock")))
-        .map_err(unusable)?;
-    let held = || {
-        Error::new(ErrorKind::Busy, "another process holds the index of memories")
-            .with_remedy("wait for it, or continue or end it")
-    };
-    lock_patiently(&file).then_some(file).ok_or_else(held)
-}
-
-fn unusable(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
-    Error::new(ErrorKind::Storage, "the index of memories cannot be used")
-        .with_source(cause)
-        .with_remedy("check the disk, or set memory.indexEnabled to false")
+/// Makes the prefix of the words that a caller may recall, in one session or in all of them.
+fn audience_tag(actor: &str, session: Option<SessionId>) -> String {
+    let session = session.map(|id| id.to_string()).unwrap_or_default();
+    sha256_hex(format!("{actor}\n{session}"))[..12].into()
 }

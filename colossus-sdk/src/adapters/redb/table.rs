@@ -1,78 +1,64 @@
+//! Reads and writes the state file's one table.
+
 use std::ops::RangeInclusive;
 
-use redb::{ReadOnlyTable, ReadTransaction, ReadableTable, TableDefinition, TableError, WriteTransaction};
+use colossus_core::ports::{Entry, Order, Write};
+use redb::{ReadableTable, Table, TableDefinition, WriteTransaction};
 
-use super::RedbStore;
-use crate::Result;
-use crate::ports::{Entry, Order, Snapshot, Transaction, Write};
+use super::backend::BLOCK_BYTES;
 
-type Bytes = &'static [u8];
+pub(super) type Bytes = &'static [u8];
 
 /// The file's only table. Its name is what marks the file as ours.
 pub(super) const TABLE: TableDefinition<'_, Bytes, Bytes> = TableDefinition::new("colossus");
 
-pub(super) struct Reader<'a> {
-    store: &'a RedbStore,
-    /// Absent until the first commit.
-    table: Option<ReadOnlyTable<Bytes, Bytes>>,
-}
-
-impl<'a> Reader<'a> {
-    pub fn new(store: &'a RedbStore, transaction: Option<ReadTransaction>) -> Result<Self> {
-        let table = match transaction.map(|transaction| transaction.open_table(TABLE)).transpose() {
-            Err(TableError::TableDoesNotExist(_)) => None,
-            opened => opened.map_err(|cause| store.failure(cause))?,
-        };
-        Ok(Self { store, table })
-    }
-}
-
-impl Snapshot for Reader<'_> {
-    fn scan(&self, keys: RangeInclusive<&[u8]>, order: Order, limit: usize) -> Result<Vec<Entry>> {
-        self.table
-            .as_ref()
-            .map_or(Ok(Vec::new()), |table| scan(table, keys, order, limit))
-            .map_err(|cause| self.store.failure(cause))
-    }
-}
-
-pub(super) struct Writer<'a> {
-    pub store: &'a RedbStore,
-    pub transaction: WriteTransaction,
-}
-
-impl Snapshot for Writer<'_> {
-    fn scan(&self, keys: RangeInclusive<&[u8]>, order: Order, limit: usize) -> Result<Vec<Entry>> {
-        let table = self.transaction.open_table(TABLE).map_err(|cause| self.store.failure(cause))?;
-        scan(&table, keys, order, limit).map_err(|cause| self.store.failure(cause))
-    }
-}
-
-impl Transaction for Writer<'_> {
-    fn commit(self: Box<Self>, writes: Vec<Write>) -> Result<()> {
-        let Self { store, transaction } = *self;
-        let apply = || -> Result<(), redb::Error> {
-            let mut table = transaction.open_table(TABLE)?;
-            for (key, value) in &writes {
-                match value {
-                    Some(value) => table.insert(&key[..], &value[..])?,
-                    None => table.remove(&key[..])?,
-                };
-            }
-            drop(table);
-            Ok(transaction.commit()?)
-        };
-        apply().map_err(|cause| store.failure(cause))
-    }
-}
-
-fn scan(
+/// Reads up to `limit` entries of a range.
+pub(super) fn scan(
     table: &impl ReadableTable<Bytes, Bytes>,
     keys: RangeInclusive<&[u8]>,
     order: Order,
     limit: usize,
 ) -> redb::Result<Vec<Entry>> {
-    let found =
-        table.range(keys)?.map(|entry| entry.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())));
-    if order == Order::Ascending { found.take(limit).collect() } else { found.rev().take(limit).collect() }
+    let entries = table.range(keys)?.map(|entry| {
+        let (key, value) = entry?;
+        Ok((key.value().to_vec(), value.value().to_vec()))
+    });
+    match order {
+        Order::Ascending => entries.take(limit).collect(),
+        Order::Descending => entries.rev().take(limit).collect(),
+    }
+}
+
+/// Applies the writes, and commits them.
+pub(super) fn commit(transaction: WriteTransaction, writes: &[Write]) -> Result<(), redb::Error> {
+    let mut table = transaction.open_table(TABLE)?;
+    blank_shrinking_values(&mut table, writes)?;
+    for (key, value) in writes {
+        match value {
+            Some(value) => table.insert(&key[..], &value[..])?,
+            None => table.remove(&key[..])?,
+        };
+    }
+    drop(table);
+    Ok(transaction.commit()?)
+}
+
+/// Keeps old values out of the unused end of a page, which a purge cannot reach.
+///
+/// When a value shrinks in a page that this transaction has written, redb moves its neighbours down
+/// and leaves the bytes behind them. So each such value is first replaced by zeros. They are one
+/// byte longer, because redb copies a page whole for a value of the same length, and builds it
+/// afresh for any other. A value of a page or more shares its page with none.
+fn blank_shrinking_values(
+    table: &mut Table<'_, Bytes, Bytes>,
+    writes: &[Write],
+) -> redb::Result<()> {
+    for (key, value) in writes {
+        let old_length = table.get(&key[..])?.map_or(0, |old| old.value().len());
+        let new_length = value.as_ref().map_or(0, Vec::len);
+        if new_length < old_length && old_length < BLOCK_BYTES {
+            table.insert(&key[..], &[0; BLOCK_BYTES][..=old_length])?;
+        }
+    }
+    Ok(())
 }

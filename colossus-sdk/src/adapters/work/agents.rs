@@ -1,13 +1,16 @@
+//! The tools `agent.*`, by which a model starts child agents and gets their results.
+
 use std::collections::BTreeMap;
 
-use colossus_core::contracts::DELEGATE_TOOL;
-use colossus_core::domain::clip;
+use colossus_core::contracts::{DELEGATE_TOOL, JobInfo};
+use colossus_core::domain::{ActionClass, clip};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{done, entry, lister, own, tool};
-use crate::work::new_job;
-use crate::{ActionClass, JobInfo, NamedAgent, Tool};
+use super::common::{id_in_session, json_entry, json_status, list_tool, record_tool};
+use crate::base::Tool;
+use crate::config::{NamedAgent, new_job};
+use colossus_core::agent::Delegator;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -18,13 +21,25 @@ struct Delegate {
 }
 
 pub(super) fn delegate(named: &BTreeMap<String, NamedAgent>) -> Tool {
-    let kinds: String = named.iter().map(|(name, agent)| format!("\nagent {name}: {}", agent.description)).collect();
-    let (description, named) =
-        (format!("Start a child agent on a task, beside you. Returns its id at once.{kinds}"), named.clone());
-    tool(ActionClass::LocalState, DELEGATE_TOOL, &description, async move |Delegate { task, agent: name }, agent, _| {
-        let job = agent.delegate(new_job(&named, task, name.filter(|name| !name.is_empty()))?).await?;
-        Ok(done(job.id, job.status))
-    })
+    let kinds: String = named
+        .iter()
+        .map(|(name, agent)| format!("\nagent {name}: {}", agent.description))
+        .collect();
+    let description =
+        format!("Start a child agent on a task, beside you. Returns its id at once.{kinds}");
+    let named = named.clone();
+    record_tool(
+        ActionClass::LocalState,
+        DELEGATE_TOOL,
+        &description,
+        async move |Delegate { task, agent: name }, _, call| {
+            // Some models fill in every field, and give an empty name for none.
+            let name = name.filter(|name| !name.is_empty());
+            let new = new_job(&named, task, name)?;
+            let job = Delegator::for_call(&call).delegate(new).await?;
+            Ok(json_status(job.id, job.status))
+        },
+    )
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -36,13 +51,24 @@ struct Ask {
 }
 
 pub(super) fn result() -> Tool {
-    tool(ActionClass::Read, "agent.result", "Get a child agent's result.", async |Ask { id, wait }, agent, call| {
-        Ok(agent.job_result(own::<JobInfo>(&id, &agent, &call).await?, wait.unwrap_or(true)).await?.result(usize::MAX))
-    })
+    record_tool(
+        ActionClass::Read,
+        "agent.result",
+        "Get a child agent's result.",
+        async |Ask { id, wait }, records, call| {
+            let id = id_in_session::<JobInfo>(&id, &records, &call).await?;
+            let job = Delegator::for_call(&call)
+                .result(id, wait.unwrap_or(true))
+                .await?;
+            Ok(job.result(usize::MAX))
+        },
+    )
 }
 
 pub(super) fn list() -> Tool {
-    lister("agent.list", "List this session's child agents.", |job: &JobInfo| {
-        entry(job.id, job.status, &clip(&job.task, 160))
-    })
+    list_tool(
+        "agent.list",
+        "List this session's child agents.",
+        |job: &JobInfo| json_entry(job.id, job.status, &clip(&job.task, 160)),
+    )
 }

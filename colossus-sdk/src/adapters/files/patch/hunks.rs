@@ -1,88 +1,126 @@
+//! Applies the hunks of one file's patch to its contents.
+
+use std::ops::Range;
+
+use super::locate::Locator;
 use super::parse::{Hunk, Side};
-use crate::adapters::files::change::uses_crlf;
+use crate::adapters::files::line_ends::uses_crlf;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
-/// Places each hunk by its text, which must match exactly but for line ends. Its line number only chooses among matches.
+/// Returns the contents with the hunks applied, or says why they do not fit.
+///
+/// A hunk's text must match exactly but for line ends. Its line number only chooses among matches.
 pub(super) fn apply(before: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>, String> {
     let body = before.strip_prefix(BOM).unwrap_or(before);
+    let has_bom = body.len() < before.len();
+    let lacks_final_line_end = !body.is_empty() && !body.ends_with(b"\n");
     let lines: Vec<&[u8]> = body.split_inclusive(|&byte| byte == b'\n').collect();
-    let line_end: &[u8] = if uses_crlf(body) { b"\r\n" } else { b"\n" };
-    let mut placed = Vec::new();
-    for (number, hunk) in (1..).zip(hunks) {
-        let old: Vec<_> =
-            hunk.lines.iter().filter(|line| line.side != Side::New).map(|line| bare(line.text.as_bytes())).collect();
-        let after_last = placed.last().map_or(0, |&(_, end, _)| end);
-        let start = locate(&lines, &old, hunk.old_start, after_last).map_err(|why| format!("hunk {number} {why}"))?;
-        placed.push((start, start + old.len(), hunk));
-    }
-    placed.sort_by_key(|&(start, end, _)| (start, end));
-    let (mut after, mut next) = (before[..before.len() - body.len()].to_vec(), 0);
-    let top = after.len();
-    let mut push = |text: &[u8], end: &[u8]| {
-        // What was the last line may have had no line end.
-        if after.len() > top && !after.ends_with(b"\n") {
-            after.extend(line_end);
-        }
-        after.extend(text.iter().chain(end));
+
+    let mut output = Output {
+        bytes: Vec::new(),
+        line_end: if uses_crlf(body) { b"\r\n" } else { b"\n" },
     };
-    for (start, _, hunk) in placed {
-        lines.get(next..start).ok_or("two hunks overlap")?.iter().for_each(|line| push(line, b""));
-        next = start;
+    let mut next_line = 0;
+    for PlacedHunk { hunk, old_range } in place(&lines, hunks)? {
+        let untouched = lines.get(next_line..old_range.start);
+        output.copy_lines(untouched.ok_or("two hunks overlap")?);
+        next_line = old_range.start;
+
         // A patch that does not mention a missing final line end leaves it missing.
-        let is_silent = hunk.lines.iter().all(|line| line.ends_line) && !body.is_empty() && !body.ends_with(b"\n");
-        let reaches_end = start + hunk.lines.iter().filter(|line| line.side != Side::New).count() == lines.len();
+        let omits_final_line_end = lacks_final_line_end
+            && old_range.end == lines.len()
+            && hunk.lines.iter().all(|line| line.has_line_end);
         for line in &hunk.lines {
             match line.side {
-                Side::Both => push(lines[next], b""),
-                Side::New if top > 0 => push(
-                    bare(line.text.as_bytes()),
-                    if line.ends_line && !(is_silent && reaches_end) { line_end } else { b"" },
-                ),
-                Side::New => push(
-                    line.text.as_bytes(),
-                    if line.ends_line && !(is_silent && reaches_end) { line_end } else { b"" },
-                ),
-                Side::Old => {}
+                Side::Both => {
+                    output.push_line(lines[next_line]);
+                    next_line += 1;
+                }
+                Side::Old => next_line += 1,
+                Side::New => {
+                    let text = line.text.as_bytes();
+                    output.push_line(if has_bom { bare(text) } else { text });
+                    if line.has_line_end && !omits_final_line_end {
+                        output.bytes.extend(output.line_end);
+                    }
+                }
             }
-            next += usize::from(line.side != Side::New);
         }
     }
-    lines[next..].iter().for_each(|line| push(line, b""));
-    Ok(after)
+    output.copy_lines(&lines[next_line..]);
+
+    if has_bom {
+        return Ok([BOM, &output.bytes].concat());
+    }
+    Ok(output.bytes)
 }
 
-fn locate(lines: &[&[u8]], old: &[&[u8]], claimed: Option<usize>, after_last: usize) -> Result<usize, &'static str> {
-    if old.is_empty() {
-        return claimed
-            .or(lines.is_empty().then_some(0))
-            .filter(|&at| at <= lines.len())
-            .ok_or("has no context to place it by");
-    }
-    let fits = |&at: &usize| {
-        lines
-            .get(at..at.saturating_add(old.len()))
-            .is_some_and(|found| found.iter().map(|line| bare(line)).eq(old.iter().copied()))
-    };
+struct PlacedHunk<'a> {
+    hunk: &'a Hunk,
+    /// The lines of the file that it replaces.
+    old_range: Range<usize>,
+}
 
-    if let Some(exact) = claimed.filter(fits) {
-        return Ok(exact);
+/// Finds where each hunk belongs, and returns them in the file's order.
+fn place<'a>(lines: &[&[u8]], hunks: &'a [Hunk]) -> Result<Vec<PlacedHunk<'a>>, String> {
+    let bare_lines: Vec<_> = lines.iter().map(|line| bare(line)).collect();
+    let old_lines: Vec<_> = hunks.iter().map(old_lines).collect();
+    let locator = Locator::new(&bare_lines, &old_lines);
+
+    let mut placed = Vec::new();
+    let mut previous_end = 0;
+    for (index, hunk) in hunks.iter().enumerate() {
+        let start = locator
+            .locate(index, hunk.old_start, previous_end)
+            .map_err(|why| format!("hunk {} {why}", index + 1))?;
+        previous_end = start + old_lines[index].len();
+        placed.push(PlacedHunk {
+            hunk,
+            old_range: start..previous_end,
+        });
     }
-    let mut matches: Vec<_> = (0..lines.len()).filter(fits).collect();
-    if matches.iter().any(|&at| at >= after_last) {
-        matches.retain(|&at| at >= after_last);
+    placed.sort_by_key(|placed| (placed.old_range.start, placed.old_range.end));
+    Ok(placed)
+}
+
+/// The new contents so far, without a byte order mark.
+struct Output {
+    bytes: Vec<u8>,
+    line_end: &'static [u8],
+}
+
+impl Output {
+    /// Adds a line as it is given, after ending the one before it.
+    fn push_line(&mut self, line: &[u8]) {
+        // What was the last line may have had no line end.
+        if !self.bytes.is_empty() && !self.bytes.ends_with(b"\n") {
+            self.bytes.extend(self.line_end);
+        }
+        self.bytes.extend(line);
     }
-    match (&matches[..], claimed) {
-        ([], _) => Err("does not match the file"),
-        ([only], _) => Ok(*only),
-        (_, Some(claimed)) => Ok(matches.into_iter().min_by_key(|at| at.abs_diff(claimed)).unwrap_or(claimed)),
-        (_, None) => Err("matches in several places and gives no line number"),
+
+    fn copy_lines(&mut self, lines: &[&[u8]]) {
+        for line in lines {
+            self.push_line(line);
+        }
     }
 }
 
+/// Returns the lines that a hunk expects to find in the file.
+fn old_lines(hunk: &Hunk) -> Vec<&[u8]> {
+    hunk.lines
+        .iter()
+        .filter(|line| line.side != Side::New)
+        .map(|line| bare(line.text.as_bytes()))
+        .collect()
+}
+
+/// Returns a line without a byte order mark and without its line end.
 fn bare(line: &[u8]) -> &[u8] {
     let line = line.strip_prefix(BOM).unwrap_or(line);
-    line.strip_suffix(b"\n").map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line))
+    let without_end = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n"));
+    without_end.unwrap_or(line)
 }
 
 #[cfg(test)]
@@ -90,18 +128,26 @@ mod tests {
     use proptest::prelude::{ProptestConfig, proptest};
     use proptest::test_runner::RngSeed;
 
+    use super::apply;
     use crate::adapters::files::patch::parse::parse;
 
+    const TEXT: &str = "([ab+-]{0,2}\n){0,14}[ab]?";
+
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
         #[test]
-        fn any_real_diff_applies_and_reverses(before in "([ab+-]{0,2}\n){0,14}[ab]?", after in "([ab+-]{0,2}\n){0,14}[ab]?") {
+        fn any_real_diff_applies_and_reverses(before in TEXT, after in TEXT) {
             if before != after {
-                let mut file = parse(&diffy::create_patch(&before, &after).to_string()).unwrap().remove(0);
-                assert_eq!(super::apply(before.as_bytes(), &file.hunks).unwrap(), after.as_bytes());
+                let patch = diffy::create_patch(&before, &after).to_string();
+                let mut file = parse(&patch).unwrap().remove(0);
+                assert_eq!(apply(before.as_bytes(), &file.hunks).unwrap(), after.as_bytes());
                 file.reverse();
-                assert_eq!(super::apply(after.as_bytes(), &file.hunks).unwrap(), before.as_bytes());
+                assert_eq!(apply(after.as_bytes(), &file.hunks).unwrap(), before.as_bytes());
             }
         }
     }

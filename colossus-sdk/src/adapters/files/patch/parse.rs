@@ -1,32 +1,52 @@
-//! Reads unified diffs as models write them: line counts may be wrong or absent, and blank context may lack its space.
+//! Reads unified diffs as models write them: line counts may be wrong or absent, and a blank line
+//! of context may lack its space.
 
-use crate::Result;
-use crate::adapters::files::failed;
+use colossus_core::contracts::{Error, Result};
+
+use crate::adapters::files::failure::tool_error;
+use crate::adapters::files::names;
 
 const MAX_FILES: usize = 200;
+/// The starts of Git's header lines for changes that cannot be made here.
+const UNSUPPORTED_HEADERS: [&str; 7] = [
+    "old mode ",
+    "new file mode 1200",
+    "new file mode 16",
+    "deleted file mode 1200",
+    "copy from ",
+    "GIT binary patch",
+    "Binary files ",
+];
 
-/// A path of `None` is `/dev/null`.
+/// The part of a patch that is about one file.
 pub(super) struct FilePatch {
+    /// The file's path before the patch, or `None` if the patch creates it.
     pub old: Option<String>,
+    /// The file's path after the patch, or `None` if the patch deletes it.
     pub new: Option<String>,
     pub hunks: Vec<Hunk>,
-    /// It is created or deleted as an executable.
-    pub executable: bool,
+    /// True if the file is created or deleted as an executable.
+    pub is_executable: bool,
 }
 
+/// One run of changed lines, with the lines around them.
 pub(super) struct Hunk {
-    /// How many lines the header claims to come before it, on each side.
+    /// How many lines of the old file come before it, by its header.
     pub old_start: Option<usize>,
+    /// How many lines of the new file come before it, by its header.
     pub new_start: Option<usize>,
     pub lines: Vec<Line>,
 }
 
+/// One line of a hunk, without its sign and its line end.
 pub(super) struct Line {
     pub side: Side,
     pub text: String,
-    pub ends_line: bool,
+    /// False if the patch marks it with "No newline at end of file".
+    pub has_line_end: bool,
 }
 
+/// Which versions of the file have a line.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Side {
     Both,
@@ -34,127 +54,8 @@ pub(super) enum Side {
     New,
 }
 
-pub(super) fn parse(patch: &str) -> Result<Vec<FilePatch>> {
-    let fault = |at: usize, what: &str| {
-        failed(format!("line {} of the patch {what}", at + 1))
-            .with_remedy("write a unified diff: `--- a/PATH`, `+++ b/PATH`, then hunks that start with `@@`")
-    };
-    let lines: Vec<&str> = patch.trim_start_matches('\u{feff}').lines().collect();
-    let starts = |at: usize, prefix: &str| lines.get(at).is_some_and(|line| line.starts_with(prefix));
-    let starts_file = |at: usize| starts(at, "--- ") && starts(at + 1, "+++ ") && starts(at + 2, "@@");
-    // A fence is the end of the patch, unless it is a line of context that has lost its space.
-    let continues_hunk = |from: usize| {
-        let mut rest = (from..lines.len()).take_while(|&at| !starts_file(at) && !starts(at, "diff "));
-        rest.any(|at| lines[at].starts_with(['+', '-']))
-    };
-    let (mut files, mut at, mut in_hunk, mut blanks) = (Vec::<FilePatch>::new(), 0, false, 0);
-    // Git describes a mode change, an empty file or a pure rename with no hunk. Skipping one would half-apply the patch.
-    let mut bare_header = None;
-    while let Some(&line) = lines.get(at) {
-        let hunk = files.last_mut().and_then(|file| file.hunks.last_mut()).filter(|_| in_hunk);
-        if starts_file(at) {
-            let (old, new) = paths(line, lines[at + 1]).ok_or_else(|| fault(at, "names no file"))?;
-            let headers = &lines[bare_header.unwrap_or(at)..at];
-            let executable = headers.iter().any(|line| line.ends_with("file mode 100755"));
-            files.push(FilePatch { old, new, hunks: Vec::new(), executable });
-            (at, in_hunk, bare_header) = (at + 1, false, None);
-        } else if line.starts_with("@@") {
-            let start = |sign| {
-                let range = line.split("@@").nth(1)?.split_whitespace().find_map(|range| range.strip_prefix(sign))?;
-                let (first, count) = range.split_once(',').unwrap_or((range, "1"));
-                Some(first.parse::<usize>().ok()?.saturating_sub(usize::from(count != "0")))
-            };
-            let file = files.last_mut().ok_or_else(|| fault(at, "starts a hunk before any file is named"))?;
-            file.hunks.push(Hunk { old_start: start('-'), new_start: start('+'), lines: Vec::new() });
-            (in_hunk, blanks) = (true, 0);
-        } else if [
-            "old mode ",
-            "new file mode 1200",
-            "new file mode 16",
-            "deleted file mode 1200",
-            "copy from ",
-            "GIT binary patch",
-            "Binary files ",
-        ]
-        .iter()
-        .any(|kind| line.starts_with(kind))
-        {
-            return Err(fault(
-                at,
-                "changes a mode or a link, copies a file or is binary, which a patch cannot do here",
-            ));
-        } else if line.starts_with("diff ") {
-            if let Some(earlier) = bare_header.replace(at) {
-                return Err(fault(earlier, "names a file but has no hunk"));
-            }
-            in_hunk = false;
-        } else if let Some(hunk) = hunk {
-            let side = match line.as_bytes().first() {
-                Some(b' ') => Some(Side::Both),
-                Some(b'-') => Some(Side::Old),
-                Some(b'+') => Some(Side::New),
-                _ => None,
-            };
-            match (side, hunk.lines.last_mut()) {
-                (Some(side), _) => {
-                    // Empty lines are context only if more of the hunk follows them.
-                    let context = (0..std::mem::take(&mut blanks)).map(|_| Line {
-                        side: Side::Both,
-                        text: String::new(),
-                        ends_line: true,
-                    });
-                    hunk.lines.extend(context.chain([Line { side, text: line[1..].into(), ends_line: true }]));
-                }
-                (None, _) if line.is_empty() => blanks += 1,
-                (None, Some(last)) if line.starts_with('\\') => last.ends_line = false,
-                (None, _) if line.starts_with("```") && !continues_hunk(at + 1) => in_hunk = false,
-                (None, _) => return Err(fault(at, "is in a hunk but starts with none of a space, - and +")),
-            }
-        }
-        at += 1;
-    }
-    match (bare_header, files.len()) {
-        (Some(at), _) => Err(fault(at, "names a file but has no hunk")),
-        (_, 0) => Err(fault(0, "starts no unified diff, nor does any other")),
-        (_, count) if count > MAX_FILES => {
-            Err(failed(format!("the patch has more than {MAX_FILES} files")).with_remedy("split it"))
-        }
-        _ => Ok(files),
-    }
-}
-
-fn paths(old: &str, new: &str) -> Option<(Option<String>, Option<String>)> {
-    let [old, new] = [old, new].map(|line| {
-        Some(unquoted(line[4..].split('\t').next().unwrap_or_default().trim())).filter(|path| path != "/dev/null")
-    });
-    let prefixed = old.as_ref().is_none_or(|path| path.starts_with("a/"))
-        && new.as_ref().is_none_or(|path| path.starts_with("b/"));
-    let [old, new] = [old, new].map(|path| path.map(|path| if prefixed { path[2..].to_owned() } else { path }));
-    (old.is_some() || new.is_some()).then_some((old, new))
-}
-
-/// Git writes a name with unusual bytes in quotes, with C's escapes.
-fn unquoted(name: &str) -> String {
-    let Some(mut rest) = name.strip_prefix('"').and_then(|name| name.strip_suffix('"')).map(str::as_bytes) else {
-        return name.into();
-    };
-    let mut bytes = Vec::new();
-    loop {
-        let (byte, after) = match rest {
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', after @ ..] => {
-                ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), after)
-            }
-            [b'\\', b't', after @ ..] => (b'\t', after),
-            [b'\\', b'n', after @ ..] => (b'\n', after),
-            [b'\\', byte, after @ ..] | [byte, after @ ..] => (*byte, after),
-            [] => return String::from_utf8_lossy(&bytes).into_owned(),
-        };
-        bytes.push(byte);
-        rest = after;
-    }
-}
-
 impl FilePatch {
+    /// Turns it into the patch that undoes it.
     pub fn reverse(&mut self) {
         std::mem::swap(&mut self.old, &mut self.new);
         for hunk in &mut self.hunks {
@@ -168,4 +69,215 @@ impl FilePatch {
             }
         }
     }
+}
+
+impl Line {
+    fn new(side: Side, text: &str) -> Self {
+        Self {
+            side,
+            text: text.into(),
+            has_line_end: true,
+        }
+    }
+}
+
+/// Reads a patch. Text before and between its files is ignored.
+pub(super) fn parse(patch: &str) -> Result<Vec<FilePatch>> {
+    let mut parser = Parser {
+        lines: patch.trim_start_matches('\u{feff}').lines().collect(),
+        index: 0,
+        files: Vec::new(),
+        is_in_hunk: false,
+        pending_blanks: 0,
+        pending_diff_header: None,
+    };
+    while parser.index < parser.lines.len() {
+        parser.read_line()?;
+        parser.index += 1;
+    }
+    parser.finish()
+}
+
+struct Parser<'a> {
+    lines: Vec<&'a str>,
+    /// The index of the line being read.
+    index: usize,
+    files: Vec<FilePatch>,
+    is_in_hunk: bool,
+    /// How many empty lines were just read. They are context only if more of the hunk follows.
+    pending_blanks: usize,
+    /// The index of a `diff` line whose file has no hunk yet. Git describes a mode change, an empty
+    /// file and a pure rename with no hunk, and skipping one would apply only half of the patch.
+    pending_diff_header: Option<usize>,
+}
+
+impl Parser<'_> {
+    fn read_line(&mut self) -> Result<()> {
+        let line = self.lines[self.index];
+        let is_unsupported = |header: &&str| line.starts_with(header);
+        if self.starts_file(self.index) {
+            self.read_file_header()
+        } else if line.starts_with("@@") {
+            self.read_hunk_header(line)
+        } else if UNSUPPORTED_HEADERS.iter().any(is_unsupported) {
+            Err(error_at(
+                self.index,
+                "changes a mode or a link, copies a file or is binary, \
+                 which a patch cannot do here",
+            ))
+        } else if line.starts_with("diff ") {
+            self.check_last_file_has_hunk()?;
+            self.pending_diff_header = Some(self.index);
+            self.is_in_hunk = false;
+            Ok(())
+        } else if self.is_in_hunk {
+            self.read_hunk_line(line)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Reads the `---` line, and the `+++` line after it.
+    fn read_file_header(&mut self) -> Result<()> {
+        let [old, new] = header_paths(self.lines[self.index], self.lines[self.index + 1]);
+        if old.is_none() && new.is_none() {
+            return Err(error_at(self.index, "names no file"));
+        }
+        let first_header = self.pending_diff_header.take().unwrap_or(self.index);
+        let is_executable = self.lines[first_header..self.index]
+            .iter()
+            .any(|line| line.ends_with("file mode 100755"));
+        self.files.push(FilePatch {
+            old,
+            new,
+            hunks: Vec::new(),
+            is_executable,
+        });
+        self.index += 1;
+        self.is_in_hunk = false;
+        Ok(())
+    }
+
+    fn read_hunk_header(&mut self, line: &str) -> Result<()> {
+        let Some(file) = self.files.last_mut() else {
+            return Err(error_at(
+                self.index,
+                "starts a hunk before any file is named",
+            ));
+        };
+        file.hunks.push(Hunk {
+            old_start: hunk_start(line, '-'),
+            new_start: hunk_start(line, '+'),
+            lines: Vec::new(),
+        });
+        self.is_in_hunk = true;
+        self.pending_blanks = 0;
+        Ok(())
+    }
+
+    fn read_hunk_line(&mut self, line: &str) -> Result<()> {
+        // A code fence ends the patch, unless it is a line of context that has lost its space.
+        if line.starts_with("```") && !self.has_changes_from(self.index + 1) {
+            self.is_in_hunk = false;
+            return Ok(());
+        }
+        let Some(hunk) = self.files.last_mut().and_then(|file| file.hunks.last_mut()) else {
+            return Ok(());
+        };
+        if line.starts_with('\\')
+            && let Some(previous) = hunk.lines.last_mut()
+        {
+            previous.has_line_end = false;
+            return Ok(());
+        }
+
+        let side = match line.as_bytes().first() {
+            Some(b' ') => Side::Both,
+            Some(b'-') => Side::Old,
+            Some(b'+') => Side::New,
+            Some(_) => {
+                let what = "is in a hunk but starts with none of a space, - and +";
+                return Err(error_at(self.index, what));
+            }
+            None => {
+                self.pending_blanks += 1;
+                return Ok(());
+            }
+        };
+        for _ in 0..std::mem::take(&mut self.pending_blanks) {
+            hunk.lines.push(Line::new(Side::Both, ""));
+        }
+        hunk.lines.push(Line::new(side, &line[1..]));
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Vec<FilePatch>> {
+        self.check_last_file_has_hunk()?;
+        if self.files.is_empty() {
+            return Err(error_at(0, "starts no unified diff, nor does any other"));
+        }
+        if self.files.len() > MAX_FILES {
+            let cause = format!("the patch has more than {MAX_FILES} files");
+            return Err(tool_error(cause).with_remedy("split it"));
+        }
+        Ok(self.files)
+    }
+
+    fn check_last_file_has_hunk(&self) -> Result<()> {
+        match self.pending_diff_header {
+            Some(index) => Err(error_at(index, "names a file but has no hunk")),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether a line is added or removed between `first` and the next file.
+    fn has_changes_from(&self, first: usize) -> bool {
+        (first..self.lines.len())
+            .take_while(|&index| !self.starts_file(index) && !self.has_prefix(index, "diff "))
+            .any(|index| self.lines[index].starts_with(['+', '-']))
+    }
+
+    fn starts_file(&self, index: usize) -> bool {
+        self.has_prefix(index, "--- ")
+            && self.has_prefix(index + 1, "+++ ")
+            && self.has_prefix(index + 2, "@@")
+    }
+
+    fn has_prefix(&self, index: usize, prefix: &str) -> bool {
+        let line = self.lines.get(index);
+        line.is_some_and(|line| line.starts_with(prefix))
+    }
+}
+
+fn error_at(line_index: usize, what: &str) -> Error {
+    tool_error(format!("line {} of the patch {what}", line_index + 1)).with_remedy(
+        "write a unified diff: `--- a/PATH`, `+++ b/PATH`, then hunks that start with `@@`",
+    )
+}
+
+/// Reads from a hunk's header how many lines come before it, on the side that has this sign.
+fn hunk_start(header: &str, sign: char) -> Option<usize> {
+    let mut ranges = header.split("@@").nth(1)?.split_whitespace();
+    let range = ranges.find_map(|range| range.strip_prefix(sign))?;
+    let (first, count) = range.split_once(',').unwrap_or((range, "1"));
+    let first: usize = first.parse().ok()?;
+    // An empty range gives the line before it, and any other gives its own first line.
+    if count == "0" {
+        Some(first)
+    } else {
+        Some(first.saturating_sub(1))
+    }
+}
+
+/// Returns the paths of a `---` and a `+++` line as tools take them. `/dev/null` gives `None`.
+fn header_paths(old_line: &str, new_line: &str) -> [Option<String>; 2] {
+    let [old, new] = [old_line, new_line].map(|line| {
+        let name = line["--- ".len()..].split('\t').next().unwrap_or_default();
+        let path = names::unquote(name.trim());
+        (path != b"/dev/null").then_some(path)
+    });
+    let has_git_prefixes = old.as_ref().is_none_or(|path| path.starts_with(b"a/"))
+        && new.as_ref().is_none_or(|path| path.starts_with(b"b/"));
+    let start = if has_git_prefixes { "a/".len() } else { 0 };
+    [old, new].map(|path| path.map(|path| names::quote(&path[start..])))
 }

@@ -1,176 +1,246 @@
-//! The `native` back end: namespaces, Landlock and seccomp, or as many of them as this kernel gives.
+//! The steps that confine a command of the `native` back end, with namespaces and without.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
 
-use landlock::{ABI, Access, AccessFs, BitFlags, Ruleset, RulesetAttr, Scope};
-use rustix::process::{getegid, geteuid};
-use seccompiler::BpfProgram;
+use landlock::{ABI, Access, AccessFs, BitFlags, Ruleset, RulesetAttr, RulesetError, Scope};
+use rustix::process::{WaitOptions, getegid, geteuid, waitpid};
 
-use super::{Launch, Started, c_string, filter, mounts, proxy, start};
-use crate::adapters::process::layout::{Layout, Reach};
-use crate::adapters::process::{Job, Runner, SANDBOX_HOME, cannot_start};
-use crate::adapters::sys::spawn::{Step, landlock_version, spawn};
-use crate::{Error, ErrorKind, Result};
+use super::launch::{Launch, c_string};
+use super::system::{DEVICES, ROOT_CAPABILITIES, SYSTEM_FOLDERS, SYSTEM_INFORMATION};
+use super::{broker, filter, mounts, proxy};
+use crate::adapters::process::bounds::Bounds;
+use crate::adapters::process::job::Job;
+use crate::adapters::process::layout::{Layout, Reach, SANDBOX_HOME};
+use crate::sys::spawn::{Step, landlock_version, spawn};
 
-pub(super) const SYSTEM: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt"];
-const NAMESPACES: i32 =
-    libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
-/// CHOWN, DAC_OVERRIDE, FOWNER, FSETID and NET_BIND_SERVICE. In the namespace they reach only root's own files and
-/// loopback, and let root's builds behave as they do outside.
-const ROOT_CAPABILITIES: u32 = 1 | 1 << 1 | 1 << 3 | 1 << 4 | 1 << 10;
+const NAMESPACES: i32 = libc::CLONE_NEWUSER
+    | libc::CLONE_NEWNS
+    | libc::CLONE_NEWPID
+    | libc::CLONE_NEWNET
+    | libc::CLONE_NEWIPC;
+/// The kernel's limit counts threads too, so it is this many times `sandbox.maxProcesses`.
+const TASKS_PER_PROCESS: u64 = 8;
+const MIN_TASKS: u64 = 1024;
 
-/// What this kernel turned out to allow.
-#[derive(Default)]
-pub(in crate::adapters::process) struct Kernel {
-    /// Why namespaces cannot be used, once a start has failed for that reason.
-    refused: OnceLock<String>,
-    filters: [OnceLock<Arc<BpfProgram>>; 2],
+/// What Landlock allows for a path and all below it.
+type Rights = BitFlags<AccessFs>;
+
+/// The real paths of the system's programs, the toolchains and `sandbox.executables`.
+pub(super) fn program_folders(bounds: &Bounds) -> Vec<PathBuf> {
+    let system = SYSTEM_FOLDERS.iter().map(PathBuf::from);
+    let toolchains = bounds.toolchains().folders.iter().cloned();
+    let executables = bounds.settings.executables.iter();
+    let configured = executables.map(|path| bounds.workspace().join(path));
+    system
+        .chain(toolchains)
+        .chain(configured)
+        .filter_map(|path| path.canonicalize().ok())
+        .collect()
 }
 
-pub(super) fn program_folders(runner: &Runner) -> impl Iterator<Item = PathBuf> {
-    let named = runner.settings.executables.iter().map(|path| runner.boundary.workspace.join(path));
-    let folders = SYSTEM.iter().map(PathBuf::from).chain(runner.toolchains().folders.iter().cloned()).chain(named);
-    folders.filter_map(|path| path.canonicalize().ok())
-}
-
-impl Kernel {
-    pub(super) fn start(&self, runner: &Runner, layout: &Layout<'_>, job: &Job, ports: &[u16]) -> Result<Started> {
-        if self.refused.get().is_none() {
-            let failure = match self.with_namespaces(runner, layout, job, ports).and_then(start) {
-                Ok(started) => return Ok(started),
-                Err(failure) => failure,
-            };
-            // Only a kernel that refuses the bare minimum gets the weaker sandbox. Nothing in a workspace can cause that.
-            match try_namespaces() {
-                Ok(()) => return Err(cannot_start(failure)),
-                Err(refusal) if matches!(refusal.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory) => {
-                    return Err(cannot_start(refusal));
-                }
-                Err(refusal) => drop(self.refused.set(refusal.to_string())),
-            }
-        }
-        // Before its third version, Landlock lets any file be truncated.
-        if landlock_version() < 3 {
-            return Err(Error::new(ErrorKind::Denied, "the native sandbox cannot confine a command here: user namespaces are refused, and Landlock is absent or too old")
-                .with_remedy("allow unprivileged user namespaces, or use the oci or external back end"));
-        }
-        self.without_namespaces(runner, layout, job).and_then(start).map_err(cannot_start)
+/// Gives the command a root and a network of its own. The proxy listens on `proxy_ports` in that
+/// network.
+pub(super) fn with_namespaces(
+    bounds: &Bounds,
+    layout: &Layout,
+    job: &Job,
+    proxy_ports: &[u16],
+) -> io::Result<Launch> {
+    let mut steps = vec![Step::DieWithThread, Step::LoopbackUp];
+    if !proxy_ports.is_empty() {
+        steps.extend(proxy_ports.iter().map(|&port| Step::Listen(port)));
+        steps.push(Step::UnshareDescriptors);
     }
+    steps.extend(keep_same_user()?);
+    steps.extend(mounts::new_root(bounds, layout)?);
+    // This only blunts a fork bomb until the supervisor next counts the processes.
+    let max_tasks = TASKS_PER_PROCESS * u64::from(bounds.settings.max_processes);
+    steps.push(Step::LimitTasks(max_tasks.max(MIN_TASKS)));
 
-    pub fn refusal(&self) -> Option<&str> {
-        self.refused.get().map(String::as_str)
-    }
-
-    fn with_namespaces(&self, runner: &Runner, layout: &Layout<'_>, job: &Job, ports: &[u16]) -> io::Result<Launch> {
-        let mut launch = isolated(runner, job, Path::new(SANDBOX_HOME), Path::new("/tmp"))?;
-        let mut steps = vec![Step::DieWithThread, Step::LoopbackUp];
-        if !ports.is_empty() {
-            steps.extend(ports.iter().map(|&port| Step::Listen(port)).chain([Step::OwnDescriptors]));
-            for (name, value) in proxy::variables() {
-                launch.env.entry(name.into()).or_insert(value.into());
-            }
-        }
-        steps.extend(same_user()?);
-        steps.extend(mounts::new_root(runner, layout)?);
-        // Threads count too, so this only blunts a fork bomb until the supervisor next looks.
-        steps.push(Step::LimitTasks((8 * u64::from(runner.settings.max_processes)).max(1024)));
-        steps.push(Step::KeepCapabilities(if geteuid().is_root() { ROOT_CAPABILITIES } else { 0 }));
-        launch.steps.splice(..0, steps);
-        launch.namespaces = NAMESPACES;
-        let writable = layout.paths.iter().filter(|(_, reach)| **reach == Reach::Write).map(|(path, _)| path.as_path());
-        let own = ["/dev", "/tmp", SANDBOX_HOME].map(Path::new);
-        self.restrict(
-            launch,
-            writable.chain(own).map(|path| (path, Reach::Write)).chain([(Path::new("/"), Reach::Execute)]),
-        )
-    }
-
-    fn without_namespaces(&self, runner: &Runner, layout: &Layout<'_>, job: &Job) -> io::Result<Launch> {
-        let scratch = layout.scratch;
-        let mut launch = isolated(runner, job, &scratch.home, &scratch.temporary)?;
-        launch.steps.push(Step::KeepCapabilities(0));
-        launch.missing = Some(format!(
-            "user namespaces are refused here, so these protections are missing: .git and .colossus are writable, masked paths and \
-             any state in the workspace are readable, modes and times of files outside can be changed, {}and a setsid child can \
-             outlive the host. No socket can be opened, not even to a granted destination",
-            if landlock_version() < 6 { "the user's other processes can be signalled, " } else { "" }
-        ));
-        let devices = mounts::DEVICES
-            .iter()
-            .map(Path::new)
-            .chain([&*scratch.home, &scratch.temporary])
-            .map(|path| (path, Reach::Write));
-        let paths = layout.paths.iter().map(|(path, reach)| (path.as_path(), *reach));
-        self.restrict(
-            launch,
-            paths.chain(devices).chain(["/proc", "/sys/devices/system/cpu"].map(|path| (Path::new(path), Reach::Read))),
-        )
-    }
-
-    fn restrict<'a>(&self, mut launch: Launch, paths: impl Iterator<Item = (&'a Path, Reach)>) -> io::Result<Launch> {
-        let abi = ABI::from(landlock_version());
-        launch.steps.push(Step::NoNewPrivileges);
-        launch._ruleset = ruleset(abi).map_err(io::Error::other)?;
-        if let Some(ruleset) = launch._ruleset.as_ref().map(AsRawFd::as_raw_fd) {
-            for (path, reach) in paths {
-                let rights: BitFlags<AccessFs> = match reach {
-                    Reach::Masked => continue,
-                    Reach::Read => AccessFs::ReadFile | AccessFs::ReadDir,
-                    Reach::Execute => AccessFs::ReadFile | AccessFs::ReadDir | AccessFs::Execute,
-                    Reach::Write => AccessFs::from_all(abi),
-                };
-                let is_file = path != SANDBOX_HOME && !path.is_dir();
-                let rights = if is_file { rights & AccessFs::from_file(abi) } else { rights };
-                launch.steps.push(Step::Allow { ruleset, path: c_string(path)?, rights: rights.bits() });
-            }
-            launch.steps.push(Step::Restrict(ruleset));
-        }
-        let own_network = launch.namespaces != 0;
-        let cached = &self.filters[usize::from(own_network)];
-        let program = cached
-            .get()
-            .cloned()
-            .map_or_else(|| filter::compile(own_network).map(Arc::new), Ok)
-            .map_err(io::Error::other)?;
-        launch.steps.push(Step::Filter(cached.get_or_init(|| program).clone()));
-        Ok(launch)
-    }
-}
-
-fn isolated(runner: &Runner, job: &Job, home: &Path, temporary: &Path) -> io::Result<Launch> {
-    let mut launch = Launch::plain(runner, job)?;
-    let own = [("HOME", home), ("TMPDIR", temporary)].into_iter().filter(|(name, _)| !job.env.contains_key(*name));
-    launch.env.extend(own.map(|(name, path)| (name.into(), path.into())));
+    let mut launch = Launch::unconfined(bounds, job)?;
+    set_variables(
+        &mut launch,
+        job,
+        SANDBOX_HOME.as_ref(),
+        "/tmp".as_ref(),
+        proxy_ports,
+    );
+    launch.steps.splice(..0, steps);
+    launch.namespaces = NAMESPACES;
+    restrict(&mut launch, grants_with_namespaces(layout))?;
+    let refusals = filter::with_namespaces().map_err(io::Error::other)?;
+    launch.steps.push(Step::Filter(refusals));
     Ok(launch)
 }
 
-fn ruleset(abi: ABI) -> Result<Option<OwnedFd>, landlock::RulesetError> {
+/// Lets the command only read and run programs, and hands its other calls to the broker.
+/// `temporary` is the path by which it knows its temporary folder.
+pub(super) fn without_namespaces(
+    bounds: &Bounds,
+    layout: &Layout,
+    job: &Job,
+    temporary: &Path,
+    proxy_ports: &[u16],
+) -> io::Result<Launch> {
+    let mut launch = Launch::unconfined(bounds, job)?;
+    set_variables(
+        &mut launch,
+        job,
+        &layout.scratch.home,
+        temporary,
+        proxy_ports,
+    );
+    restrict(&mut launch, grants_without_namespaces(layout))?;
+
+    let has_masks = layout.paths.values().any(|reach| *reach == Reach::Masked);
+    let brokered_calls = broker::filter(has_masks).map_err(io::Error::other)?;
+    let refusals = filter::without_namespaces().map_err(io::Error::other)?;
+    launch.steps.extend([
+        Step::FilterWithListener(brokered_calls),
+        Step::UnshareDescriptors,
+        Step::Filter(refusals),
+    ]);
+    Ok(launch)
+}
+
+/// Fails unless the kernel gives the least that `with_namespaces` needs. Making the namespaces is
+/// not enough of a test, because Ubuntu allows that and then refuses the first step.
+pub(super) fn try_namespaces() -> io::Result<()> {
+    let mut steps = vec![Step::LoopbackUp];
+    steps.extend(keep_same_user()?);
+    steps.push(Step::Mount {
+        kind: c"proc",
+        at: c"/proc".into(),
+        flags: mounts::INERT,
+        options: c"".into(),
+    });
+    steps.push(Step::Seal(c"/proc".into()));
+    let empty_command = [c"/bin/sh".into(), c"-c".into(), c":".into()];
+    let child = spawn(NAMESPACES, &steps, &empty_command, &[])?;
+    let _ = waitpid(Some(child.pid), WaitOptions::empty());
+    Ok(())
+}
+
+/// The Landlock rules inside a new root, which holds nothing that the command may not read.
+fn grants_with_namespaces(layout: &Layout) -> Vec<(&Path, Rights)> {
+    // Without the right to resolve sockets, the command reaches only those that it has bound.
+    let write = AccessFs::from_all(landlock_abi()) & !AccessFs::ResolveUnix;
+    let mut grants = Vec::new();
+    for (path, reach) in &layout.paths {
+        if *reach == Reach::Write {
+            grants.push((path.as_path(), write));
+        }
+    }
+    grants.extend(["/dev", "/tmp", SANDBOX_HOME].map(|folder| (Path::new(folder), write)));
+    grants.push((Path::new("/"), AccessFs::from_read(landlock_abi())));
+    grants
+}
+
+/// The Landlock rules on the host's own root. They allow no write, which is the broker's to make.
+fn grants_without_namespaces(layout: &Layout) -> Vec<(&Path, Rights)> {
+    let read = AccessFs::ReadFile | AccessFs::ReadDir;
+    let execute = read | AccessFs::Execute;
+    let is_granted =
+        |path: &Path| matches!(layout.reach(path), Some(Reach::Execute | Reach::Write));
+
+    let mut grants = Vec::new();
+    for (path, reach) in &layout.paths {
+        // Such a path needs no rule, and another command could have made it a link to elsewhere.
+        if path.parent().is_some_and(is_granted) {
+            continue;
+        }
+        match reach {
+            Reach::Masked => {}
+            Reach::Read => grants.push((path.as_path(), read)),
+            Reach::Execute | Reach::Write => grants.push((path.as_path(), execute)),
+        }
+    }
+    for path in DEVICES.iter().chain(&SYSTEM_INFORMATION) {
+        grants.push((Path::new(path), read));
+    }
+    for folder in [&layout.scratch.home, &layout.scratch.temporary] {
+        grants.push((folder.as_path(), execute | AccessFs::MakeSock));
+    }
+    grants
+}
+
+/// Takes away the capabilities that a command does not need, and all access to files but `grants`.
+fn restrict(launch: &mut Launch, grants: Vec<(&Path, Rights)>) -> io::Result<()> {
+    let capabilities = if geteuid().is_root() {
+        ROOT_CAPABILITIES
+    } else {
+        0
+    };
+    launch.steps.push(Step::KeepCapabilities(capabilities));
+    launch.steps.push(Step::NoNewPrivileges);
+
+    let abi = landlock_abi();
+    launch.ruleset = create_ruleset(abi).map_err(io::Error::other)?;
+    let Some(ruleset) = launch.ruleset.as_ref().map(AsRawFd::as_raw_fd) else {
+        return Ok(());
+    };
+    for (path, mut rights) in grants {
+        // The private home is a folder that exists only in the new root.
+        let is_folder = path == SANDBOX_HOME || path.is_dir();
+        if !is_folder {
+            rights &= AccessFs::from_file(abi);
+        }
+        launch.steps.push(Step::Allow {
+            ruleset,
+            path: c_string(path)?,
+            rights: rights.bits(),
+        });
+    }
+    launch.steps.push(Step::Restrict(ruleset));
+    Ok(())
+}
+
+/// Points the command to its private folders and to the proxy, unless the job sets those variables.
+fn set_variables(
+    launch: &mut Launch,
+    job: &Job,
+    home: &Path,
+    temporary: &Path,
+    proxy_ports: &[u16],
+) {
+    for (name, folder) in [("HOME", home), ("TMPDIR", temporary)] {
+        if !job.env.contains_key(name) {
+            launch.env.insert(name.into(), folder.into());
+        }
+    }
+    if !proxy_ports.is_empty() {
+        for (name, value) in proxy::variables() {
+            launch.env.entry(name.into()).or_insert(value.into());
+        }
+    }
+}
+
+fn landlock_abi() -> ABI {
+    ABI::from(landlock_version())
+}
+
+/// Creates a Landlock ruleset that allows nothing yet. Returns `None` where Landlock is unusable.
+fn create_ruleset(abi: ABI) -> Result<Option<OwnedFd>, RulesetError> {
     // The first version forbids every rename between folders, which builds need.
     if abi < ABI::V2 {
         return Ok(None);
     }
-    let ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi))?;
-    Ok(if abi >= ABI::V6 { ruleset.scope(Scope::from_all(abi))? } else { ruleset }.create()?.into())
+    let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi))?;
+    if abi >= ABI::V6 {
+        ruleset = ruleset.scope(Scope::from_all(abi))?;
+    }
+    Ok(ruleset.create()?.into())
 }
 
-fn same_user() -> io::Result<[Step; 4]> {
-    let map = |id: u32| c_string(format!("{id} {id} 1"));
+/// The steps that give a new user namespace this user and group, and mounts of its own.
+fn keep_same_user() -> io::Result<[Step; 4]> {
+    let map_to_itself = |id: u32| c_string(format!("{id} {id} 1"));
     Ok([
         Step::WriteFile(c"/proc/self/setgroups", c"deny".into()),
-        Step::WriteFile(c"/proc/self/uid_map", map(geteuid().as_raw())?),
-        Step::WriteFile(c"/proc/self/gid_map", map(getegid().as_raw())?),
+        Step::WriteFile(c"/proc/self/uid_map", map_to_itself(geteuid().as_raw())?),
+        Step::WriteFile(c"/proc/self/gid_map", map_to_itself(getegid().as_raw())?),
         Step::PrivateMounts,
     ])
-}
-
-fn try_namespaces() -> io::Result<()> {
-    let proc = Step::Mount { kind: c"proc", at: c"/proc".into(), flags: mounts::INERT, options: c"".into() };
-    let steps: Vec<_> =
-        [Step::LoopbackUp].into_iter().chain(same_user()?).chain([proc, Step::Seal(c"/proc".into())]).collect();
-    let (pid, _) = spawn(NAMESPACES, &steps, &[c"/bin/sh".into(), c"-c".into(), c":".into()], &[])?;
-    let _ = rustix::process::waitpid(Some(pid), rustix::process::WaitOptions::empty());
-    Ok(())
 }

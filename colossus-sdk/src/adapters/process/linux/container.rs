@@ -1,22 +1,30 @@
-//! The `oci` back end: the same layout, enforced by podman or docker around an image that the user provides.
+//! The `oci` back end, in which podman or docker enforces the layout around the user's image.
 
 use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use colossus_core::contracts::Result;
 use rustix::process::{getegid, geteuid};
 
-use super::Launch;
-use crate::Result;
-use crate::adapters::process::layout::{Layout, Reach};
-use crate::adapters::process::{CommandOutput, Job, Runner, SANDBOX_HOME, cannot_start};
+use super::launch::Launch;
+use crate::adapters::process::bounds::Bounds;
+use crate::adapters::process::command::CommandOutput;
+use crate::adapters::process::job::{Job, cannot_start};
+use crate::adapters::process::layout::{Layout, Reach, SANDBOX_HOME};
 use crate::config::Oci;
+use crate::home::create_private_dir;
 
-/// Gives the engine's client the wrapper's lifeline as its input, which the container's first process then watches.
-const CLIENT: &str = r#"exec "$@" </proc/$PPID/fd/3"#;
-const INSIDE: &str = r#"exec 3<&0 </dev/null; { read _; kill -KILL -1; } <&3 >&- 2>&- & (exec "$@" 3<&-); exit $?"#;
-/// What the client needs to find its engine. Nothing that a model chose is in the client's own environment.
+/// The script that starts the engine's client, with the wrapper's lifeline as its input.
+const CLIENT_SCRIPT: &str = r#"exec "$@" </proc/$PPID/fd/3"#;
+/// The container's first process. It runs the command, and ends it if that lifeline closes.
+const INIT_SCRIPT: &str =
+    r#"exec 3<&0 </dev/null; { read _; kill -KILL -1; } <&3 >&- 2>&- & (exec "$@" 3<&-); exit $?"#;
+/// The processes of that script, which do not count against `sandbox.maxProcesses`.
+const INIT_PROCESSES: u32 = 2;
+/// The variables by which the client finds its engine. Nothing that a model chose is in the
+/// client's own environment.
 const CLIENT_VARIABLES: [&str; 6] = [
     "XDG_RUNTIME_DIR",
     "DBUS_SESSION_BUS_ADDRESS",
@@ -25,128 +33,213 @@ const CLIENT_VARIABLES: [&str; 6] = [
     "CONTAINERS_CONF",
     "CONTAINERS_STORAGE_CONF",
 ];
+const FIXED_OPTIONS: [&str; 10] = [
+    "--rm",
+    "--interactive",
+    "--pull=never",
+    "--network=none",
+    "--read-only",
+    "--cap-drop=ALL",
+    "--security-opt=no-new-privileges",
+    "--entrypoint=/bin/sh",
+    // The engine would log the output unredacted.
+    "--log-driver=none",
+    // SELinux would refuse the mounts, which have no label.
+    "--security-opt=label=disable",
+];
+/// The exit code of an engine that could not start the container.
+const ENGINE_FAILED: i32 = 125;
 
+/// The container of one command.
 pub(super) struct Container {
     settings: Oci,
     name: String,
     has_destinations: bool,
-    path: OsString,
+    /// The `PATH` on which the engine is looked for.
+    trusted_path: OsString,
 }
 
 impl Container {
-    pub fn new(runner: &Runner) -> Result<Self> {
-        let number = getrandom::u64().map_err(|cause| cannot_start(io::Error::other(cause.to_string())))?;
+    pub fn new(bounds: &Bounds) -> Result<Self> {
+        let random =
+            getrandom::u64().map_err(|cause| cannot_start(io::Error::other(cause.to_string())))?;
         Ok(Self {
-            settings: runner.settings.oci.clone(),
-            name: format!("colossus-{number:016x}"),
-            has_destinations: !runner.destinations.is_closed(),
-            path: runner.trusted_path(),
+            settings: bounds.settings.oci.clone(),
+            name: format!("colossus-{random:016x}"),
+            has_destinations: !bounds.destinations.is_closed(),
+            trusted_path: bounds.trusted_path(),
         })
     }
 
-    pub fn launch(&self, runner: &Runner, layout: &Layout<'_>, job: &Job) -> io::Result<Launch> {
-        let (limits, engine) = (&runner.settings, &*self.settings.engine);
-        let mut argv: Vec<String> =
-            ["/bin/sh", "-c", CLIENT, "sh", engine, "run", "--rm", "--interactive", "--pull=never", "--network=none"]
-                .map(Into::into)
-                .into();
-        argv.extend(
-            ["--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--entrypoint=/bin/sh"]
-                .map(Into::into),
-        );
-        argv.extend([
-            format!("--name={}", self.name),
-            format!("--workdir={}", text(&job.cwd)?),
-            format!("--user={}:{}", geteuid().as_raw(), getegid().as_raw()),
-        ]);
-        argv.extend([
-            format!("--pids-limit={}", limits.max_processes + 2),
-            format!("--memory={}", limits.max_memory_bytes),
-        ]);
-        // Podman would pass on the host's proxy variables, and map an ordinary user to root.
-        if engine.ends_with("podman") {
-            argv.extend(
-                ["--http-proxy=false".into()]
-                    .into_iter()
-                    .chain((!geteuid().is_root()).then(|| "--userns=keep-id".into())),
-            );
+    /// The launch of the engine's client. Fails if the layout has a path that no engine can mount.
+    pub fn launch(&self, bounds: &Bounds, layout: &Layout, job: &Job) -> io::Result<Launch> {
+        let client = [
+            "/bin/sh",
+            "-c",
+            CLIENT_SCRIPT,
+            "sh",
+            &self.settings.engine,
+            "run",
+        ];
+        let mut argv = Vec::from(client.map(String::from));
+        argv.extend(FIXED_OPTIONS.map(String::from));
+        argv.extend(self.process_options(bounds, job)?);
+        argv.extend(mount_options(layout)?);
+        argv.extend(variable_options(bounds, job));
+        argv.extend([&self.settings.image, "-c", INIT_SCRIPT, "sh"].map(String::from));
+        argv.extend(job.argv.iter().cloned());
+
+        let mut env = bounds.inherited_variables();
+        env.insert("PATH".into(), self.trusted_path.clone());
+        for name in CLIENT_VARIABLES {
+            if let Some(value) = std::env::var_os(name) {
+                env.insert(name.into(), value);
+            }
         }
-        let bind = |source: &Path, at: &Path, more| {
-            Ok::<_, io::Error>(format!("--mount=type=bind,source={},target={}{more}", text(source)?, text(at)?))
-        };
-        argv.extend([
-            bind(&layout.scratch.home, Path::new(SANDBOX_HOME), "")?,
-            bind(&layout.scratch.temporary, Path::new("/tmp"), "")?,
-        ]);
-        for (path, reach) in &layout.paths {
-            argv.push(match reach {
-                // An engine follows a link on the host, and would mount what it points to.
-                _ if path.is_symlink() => {
-                    return Err(io::Error::other(format!(
-                        "{} is a link, which a container cannot protect",
-                        path.display()
-                    )));
-                }
-                Reach::Masked if path.is_dir() => bind(&empty_folder(layout)?, path, ",readonly")?,
-                Reach::Masked => bind(Path::new("/dev/null"), path, ",readonly")?,
-                Reach::Write => bind(path, path, "")?,
-                Reach::Read | Reach::Execute => bind(path, path, ",readonly")?,
-            });
-        }
-        argv.extend([format!("--env=HOME={SANDBOX_HOME}"), "--env=TMPDIR=/tmp".into()]);
-        argv.extend(
-            limits
-                .environment
-                .iter()
-                .map(|name| format!("--env={name}"))
-                .chain(job.env.iter().map(|(name, value)| format!("--env={name}={value}"))),
-        );
-        argv.extend(
-            [&*self.settings.image, "-c", INSIDE, "sh"].map(String::from).into_iter().chain(job.argv.iter().cloned()),
-        );
-        let mut env = runner.inherited();
-        env.insert("PATH".into(), self.path.clone());
-        env.extend(CLIENT_VARIABLES.iter().filter_map(|name| Some((OsString::from(name), std::env::var_os(name)?))));
         Ok(Launch {
-            namespaces: 0,
-            steps: Vec::new(),
             argv: argv.into_iter().map(Into::into).collect(),
             env,
-            missing: None,
-            socket: None,
-            _ruleset: None,
+            ..Launch::default()
         })
     }
 
+    /// Removes the container if its command was stopped, and corrects the notes of the result.
     pub fn finish(self, output: &mut CommandOutput) {
+        let engine = &self.settings.engine;
         if output.stopped.is_some() {
-            let mut removal = std::process::Command::new(&self.settings.engine);
-            let _ = removal.env("PATH", &self.path).args(["rm", "--force", &self.name]).stdin(Stdio::null()).output();
+            let _ = std::process::Command::new(engine)
+                .env("PATH", &self.trusted_path)
+                .args(["rm", "--force", &self.name])
+                .stdin(Stdio::null())
+                .output();
         } else {
-            // What was left was the engine's own.
+            // The processes that were left running were the engine's own.
             output.notes.clear();
         }
-        if output.exit_code == Some(125) {
+        if output.exit_code == Some(ENGINE_FAILED) {
             output.notes.push(format!(
-                "{} could not start a container; check sandbox.oci, and pull the image first",
-                self.settings.engine
+                "{engine} could not start a container; check sandbox.oci, and pull the image first"
             ));
         }
         if self.has_destinations && output.exit_code != Some(0) {
-            output
-                .notes
-                .push("the oci back end gives commands no network, whatever sandbox.networkDestinations lists".into());
+            let note = "the oci back end gives commands no network, whatever \
+                        sandbox.networkDestinations lists";
+            output.notes.push(note.into());
         }
+    }
+
+    /// Returns the user and the group inside the container that are this process's outside it.
+    fn user(&self) -> String {
+        let may_be_rootless_docker =
+            !self.settings.engine.ends_with("podman") && !geteuid().is_root();
+        if may_be_rootless_docker && self.is_rootless() {
+            return "0:0".into();
+        }
+        format!("{}:{}", geteuid().as_raw(), getegid().as_raw())
+    }
+
+    /// Asks Docker whether it runs as this user. It then maps only its root to that user.
+    fn is_rootless(&self) -> bool {
+        static IS_ROOTLESS: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+        *IS_ROOTLESS.get_or_init(|| {
+            let mut info = std::process::Command::new(&self.settings.engine);
+            info.env("PATH", &self.trusted_path)
+                .args(["info", "--format", "{{.SecurityOptions}}"])
+                .stdin(Stdio::null());
+            info.output().is_ok_and(|output| {
+                String::from_utf8_lossy(&output.stdout).contains("name=rootless")
+            })
+        })
+    }
+
+    /// The options that set the container's name, folder, user and limits.
+    fn process_options(&self, bounds: &Bounds, job: &Job) -> io::Result<Vec<String>> {
+        let mut options = vec![
+            format!("--name={}", self.name),
+            format!("--workdir={}", option_text(&job.cwd)?),
+            format!("--user={}", self.user()),
+            format!(
+                "--pids-limit={}",
+                bounds.settings.max_processes + INIT_PROCESSES
+            ),
+            format!("--memory={}", bounds.settings.max_memory_bytes),
+        ];
+        // Podman would pass on the host's proxy variables, and map an ordinary user to root.
+        if self.settings.engine.ends_with("podman") {
+            options.push("--http-proxy=false".into());
+            if !geteuid().is_root() {
+                options.push("--userns=keep-id".into());
+            }
+        }
+        Ok(options)
     }
 }
 
-fn empty_folder(layout: &Layout<'_>) -> io::Result<std::path::PathBuf> {
-    let folder = layout.scratch.home.with_file_name("empty");
-    crate::home::create_private_dir(&folder).map(|()| folder)
+fn mount_options(layout: &Layout) -> io::Result<Vec<String>> {
+    let mut options = vec![
+        bind(&layout.scratch.home, Path::new(SANDBOX_HOME))?,
+        bind(&layout.scratch.temporary, Path::new("/tmp"))?,
+    ];
+    // A folder with a mount on it cannot be renamed or removed.
+    let mut paths = layout.paths.clone();
+    paths.extend(layout.pins().map(|pin| (pin.folder.into(), Reach::Write)));
+    for (path, reach) in &paths {
+        // An engine follows a link on the host, and would mount what it points to.
+        if path.is_symlink() {
+            let cause = format!(
+                "{} is a link, which a container cannot protect",
+                path.display()
+            );
+            return Err(io::Error::other(cause));
+        }
+        options.push(match reach {
+            Reach::Masked if path.is_dir() => bind_read_only(&empty_folder(layout)?, path)?,
+            Reach::Masked => bind_read_only(Path::new("/dev/null"), path)?,
+            Reach::Read | Reach::Execute => bind_read_only(path, path)?,
+            Reach::Write => bind(path, path)?,
+        });
+    }
+    Ok(options)
 }
 
-/// A mount option is a line of CSV, in which these characters would start another field.
-fn text(path: &Path) -> io::Result<&str> {
-    let plain = path.to_str().filter(|text| !text.contains([',', '"', '\n', '\r']));
-    plain.ok_or_else(|| io::Error::other(format!("{path:?} has a character that a container engine cannot mount")))
+fn variable_options(bounds: &Bounds, job: &Job) -> Vec<String> {
+    let mut options = vec![
+        format!("--env=HOME={SANDBOX_HOME}"),
+        "--env=TMPDIR=/tmp".into(),
+    ];
+    for name in &bounds.settings.environment {
+        options.push(format!("--env={name}"));
+    }
+    for (name, value) in &job.env {
+        options.push(format!("--env={name}={value}"));
+    }
+    options
+}
+
+fn bind(source: &Path, target: &Path) -> io::Result<String> {
+    let source = option_text(source)?;
+    let target = option_text(target)?;
+    Ok(format!("--mount=type=bind,source={source},target={target}"))
+}
+
+fn bind_read_only(source: &Path, target: &Path) -> io::Result<String> {
+    Ok(bind(source, target)? + ",readonly")
+}
+
+/// An empty folder of the host's, to mount over a masked one.
+fn empty_folder(layout: &Layout) -> io::Result<PathBuf> {
+    let folder = layout.scratch.home.with_file_name("empty");
+    create_private_dir(&folder)?;
+    Ok(folder)
+}
+
+/// A path as text for an option. A mount option is a line of CSV, so this fails on a character that
+/// would start another field.
+fn option_text(path: &Path) -> io::Result<&str> {
+    match path.to_str() {
+        Some(text) if !text.contains([',', '"', '\n', '\r']) => Ok(text),
+        _ => Err(io::Error::other(format!(
+            "{path:?} has a character that a container engine cannot mount"
+        ))),
+    }
 }

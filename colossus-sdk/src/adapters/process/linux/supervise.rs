@@ -1,76 +1,75 @@
-//! Reads a command's output, holds it to its limits, and ends its whole tree.
+//! Reads a command's output, holds it to its limits, and ends its whole process tree.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, waitpid};
 
+use super::pipes::{Pipes, Stream};
 use super::tree;
 use crate::adapters::process::capture::Capture;
-use crate::adapters::process::{CommandOutput, Job, Observer, StopReason};
+use crate::adapters::process::command::{CommandOutput, StopReason};
+use crate::adapters::process::job::{Job, Observer};
 use crate::config::Sandbox;
 
-/// How often cancellation and the limits are looked at.
-const TICK: Duration = Duration::from_millis(25);
+/// How often a command is looked at.
+const COMMAND_PACE: Pace = Pace {
+    tick: Duration::from_millis(25),
+    min_sample_interval: Duration::from_millis(25),
+};
+/// How often a server is. A server is mostly idle, and watching it must be too.
+const SERVER_PACE: Pace = Pace {
+    tick: Duration::from_millis(250),
+    min_sample_interval: MAX_SAMPLE_INTERVAL,
+};
+const MAX_SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
+/// The pause after a sample is this many times what it took. Sampling then uses about a twentieth
+/// of a core, however many processes the machine has.
+const PAUSE_PER_SAMPLE: u32 = 20;
+const BUFFER_BYTES: usize = 64 * 1024;
+const MAX_REPORT_BYTES: usize = 16;
+/// How often output is read after the command has ended. This is bounded, because a process that
+/// escaped its group could go on writing.
+const MAX_FINAL_READS: usize = 64;
 
-/// The host's ends: stdout, stderr and the wrapper's report, each until it closes, and the wrapper's lifeline.
-pub(super) struct Pipes {
-    readers: [Option<io::PipeReader>; 3],
-    lifeline: io::PipeWriter,
-    /// So that writing to the lifeline of a wrapper that has died raises no SIGPIPE in the host.
-    _listener: io::PipeReader,
-}
-
-impl Pipes {
-    /// Also returns the child's descriptors 0 to 4, numbered so that putting one in place cannot overwrite another.
-    pub fn new(socket: Option<&OwnedFd>) -> io::Result<(Self, [OwnedFd; 5])> {
-        let (out, err, lifeline, report) = (io::pipe()?, io::pipe()?, io::pipe()?, io::pipe()?);
-        let high = |end: OwnedFd| rustix::io::fcntl_dupfd_cloexec(end, 10);
-        let theirs = [
-            high(socket.map_or_else(|| File::open("/dev/null").map(Into::into), OwnedFd::try_clone)?)?,
-            high(socket.map_or(Ok(out.1.into()), OwnedFd::try_clone)?)?,
-            high(err.1.into())?,
-            high(lifeline.0.try_clone()?.into())?,
-            high(report.1.into())?,
-        ];
-        Ok((Self { readers: [out.0, err.0, report.0].map(Some), lifeline: lifeline.1, _listener: lifeline.0 }, theirs))
-    }
-
-    /// Waits up to `wait`, hands each ready pipe's bytes to `take`, and says whether there were any.
-    fn pump(&mut self, wait: Duration, buffer: &mut [u8], mut take: impl FnMut(usize, &[u8])) -> bool {
-        let (open, mut polled): (Vec<_>, Vec<_>) = self
-            .readers
-            .iter()
-            .enumerate()
-            .filter_map(|(at, reader)| Some((at, PollFd::new(reader.as_ref()?, PollFlags::IN))))
-            .unzip();
-        let _ = poll(&mut polled, Timespec::try_from(wait).ok().as_ref());
-        let ready: Vec<_> =
-            open.into_iter().zip(polled).filter(|(_, polled)| !polled.revents().is_empty()).map(|(at, _)| at).collect();
-        for &at in &ready {
-            match self.readers[at].as_mut().map(|reader| reader.read(buffer)) {
-                Some(Ok(count @ 1..)) => take(at, &buffer[..count]),
-                Some(Err(cause)) if cause.kind() == io::ErrorKind::Interrupted => {}
-                _ => self.readers[at] = None,
-            }
-        }
-        !ready.is_empty()
-    }
-}
-
-/// A running wrapper. Dropping it ends the tree and reaps it.
-pub(super) struct Supervised {
-    pid: Option<Pid>,
+/// The running shell that wraps a command. Dropping it ends the whole tree, and reaps the shell.
+pub(super) struct Wrapper {
+    pid: Pid,
     pipes: Pipes,
+    /// Whether it is PID 1 of a namespace, whose processes all end with it.
     is_init: bool,
+    is_reaped: bool,
 }
 
-impl Supervised {
+struct Pace {
+    /// The longest wait before cancellation and the timeout are looked at.
+    tick: Duration,
+    /// The shortest time between two samples of the processes and their memory.
+    min_sample_interval: Duration,
+}
+
+/// All that has been read from a wrapper.
+struct Received<'a> {
+    stdout: Capture,
+    stderr: Capture,
+    /// The exit code, a `+` if processes were left running, and a newline.
+    report: Vec<u8>,
+    /// Who is shown the output as it comes.
+    live_observer: Option<&'a Observer>,
+}
+
+impl Wrapper {
     pub fn new(pid: Pid, pipes: Pipes, is_init: bool) -> Self {
-        Self { pid: Some(pid), pipes, is_init }
+        Self {
+            pid,
+            pipes,
+            is_init,
+            is_reaped: false,
+        }
+    }
+
+    pub fn pid(&self) -> Pid {
+        self.pid
     }
 
     /// Lets the command start, and returns once nothing of it is running.
@@ -79,86 +78,169 @@ impl Supervised {
         limits: &Sandbox,
         job: &Job,
         observer: &Observer,
-        cancelled: impl Fn() -> bool,
+        is_cancelled: impl Fn() -> bool,
     ) -> CommandOutput {
-        let _ = io::Write::write_all(&mut self.pipes.lifeline, b"\n");
-        let mut streams = [(); 2].map(|()| Capture::new(limits.max_output_bytes as usize / 2));
-        let (mut report, mut buffer) = (Vec::new(), vec![0; 64 * 1024]);
-        let shown_to = Some(observer).filter(|_| !job.inspects);
-        // A server is mostly idle, and watching it must be too.
-        let (tick, least) = if job.serves.is_some() { (10 * TICK, Duration::from_secs(1)) } else { (TICK, TICK) };
-        let (start, mut next_census) = (Instant::now(), least);
-        let mut output = CommandOutput::default();
-        while output.stopped.is_none() && !report.ends_with(b"\n") && self.pipes.readers[2].is_some() {
-            self.pipes.pump(tick, &mut buffer, |at, bytes| match streams.get_mut(at) {
-                Some(stream) => stream.push(bytes, shown_to),
-                None => report.extend(bytes.iter().take(16_usize.saturating_sub(report.len()))),
-            });
-            let now = start.elapsed();
-            if report.ends_with(b"\n") {
-            } else if cancelled() {
-                output.stopped = Some(StopReason::Cancelled);
-            } else if now >= job.timeout {
-                output.stopped = Some(StopReason::Timeout);
-            } else if now >= next_census {
-                output.stopped = self.over_limit(limits);
-                // At most a twentieth of a core, however many processes the machine has.
-                next_census = now + (20 * (start.elapsed() - now)).clamp(least, Duration::from_secs(1));
-            }
+        self.pipes.send_permit();
+        let mut buffer = vec![0; BUFFER_BYTES];
+        let mut received = Received::new(limits, job, observer);
+        let stopped = self.wait(limits, job, &mut buffer, &mut received, is_cancelled);
+        let exit_code = match stopped {
+            Some(_) => None,
+            None => received.exit_code(),
+        };
+
+        // An init that has nothing left exits by itself, and is reaped later.
+        let is_all_gone = self.is_init && exit_code.is_some() && !received.report.contains(&b'+');
+        let mut had_leftovers = false;
+        if !is_all_gone {
+            had_leftovers = self.end() || self.is_init;
         }
-        let report = String::from_utf8_lossy(&report);
-        output.exit_code = report.trim_end_matches(['+', '\n']).parse().ok().filter(|_| output.stopped.is_none());
-        let nothing_left = self.is_init && output.exit_code.is_some() && !report.contains('+');
-        let left = !nothing_left && (self.end() || self.is_init);
-        // Bounded, because a process that escaped its group could go on writing.
-        for _ in 0..64 {
-            if !self.pipes.pump(Duration::ZERO, &mut buffer, |at, bytes| {
-                streams.get_mut(at).into_iter().for_each(|stream| stream.push(bytes, shown_to))
-            }) {
+        for _ in 0..MAX_FINAL_READS {
+            let receive = |stream, bytes: &[u8]| received.push(stream, bytes);
+            if !self.pipes.read(Duration::ZERO, &mut buffer, receive) {
                 break;
             }
         }
-        output.notes.extend(match output.stopped {
-            Some(StopReason::Timeout) => Some(format!(
-                "it was ended after {} ms; timeout_ms can allow up to sandbox.timeoutMs",
-                job.timeout.as_millis()
-            )),
-            Some(StopReason::Cancelled) => Some("it was ended part-way because the run was cancelled".into()),
-            Some(StopReason::ProcessLimit) => Some(format!(
-                "it was ended for having more than {} processes, which sandbox.maxProcesses sets",
-                limits.max_processes
-            )),
-            Some(StopReason::MemoryLimit) => Some(format!(
-                "it was ended for using more than {} bytes, which sandbox.maxMemoryBytes sets",
-                limits.max_memory_bytes
-            )),
-            None if output.exit_code.is_none() => Some("it was killed by a signal to its whole process group".into()),
-            None => left.then(|| "the processes that it left running in the background were ended".into()),
-        });
-        [output.stdout, output.stderr] = streams.map(|stream| stream.finish(observer));
-        output
+
+        let note = match (stopped, exit_code) {
+            (Some(reason), _) => Some(describe_stop(reason, limits, job)),
+            (None, None) => Some("it was killed by a signal to its whole process group".into()),
+            (None, Some(_)) if had_leftovers => {
+                Some("the processes that it left running in the background were ended".into())
+            }
+            (None, Some(_)) => None,
+        };
+        CommandOutput {
+            exit_code,
+            stopped,
+            notes: note.into_iter().collect(),
+            stdout: received.stdout.finish(observer),
+            stderr: received.stderr.finish(observer),
+        }
     }
 
-    fn over_limit(&self, limits: &Sandbox) -> Option<StopReason> {
-        let processes = tree::descendants(self.pid?);
-        if processes.len() > limits.max_processes as usize + usize::from(!self.is_init) {
+    /// Reads until the command has ended by itself, or must be stopped. Returns the reason to stop.
+    fn wait(
+        &mut self,
+        limits: &Sandbox,
+        job: &Job,
+        buffer: &mut [u8],
+        received: &mut Received<'_>,
+        is_cancelled: impl Fn() -> bool,
+    ) -> Option<StopReason> {
+        let pace = if job.server().is_some() {
+            SERVER_PACE
+        } else {
+            COMMAND_PACE
+        };
+        let started = Instant::now();
+        let mut next_sample = started + pace.min_sample_interval;
+        while self.pipes.is_open(Stream::Report) {
+            self.pipes.read(pace.tick, buffer, |stream, bytes| {
+                received.push(stream, bytes)
+            });
+            if received.report.ends_with(b"\n") {
+                break;
+            }
+            if is_cancelled() {
+                return Some(StopReason::Cancelled);
+            }
+            let now = Instant::now();
+            if now - started >= job.timeout {
+                return Some(StopReason::Timeout);
+            }
+            if now >= next_sample {
+                if let Some(reason) = self.exceeded_limit(limits) {
+                    return Some(reason);
+                }
+                let pause = PAUSE_PER_SAMPLE * now.elapsed();
+                next_sample = now + pause.clamp(pace.min_sample_interval, MAX_SAMPLE_INTERVAL);
+            }
+        }
+        None
+    }
+
+    fn exceeded_limit(&self, limits: &Sandbox) -> Option<StopReason> {
+        let processes = tree::descendants(self.pid);
+        if processes.len() > limits.max_processes as usize + self.own_processes() {
             return Some(StopReason::ProcessLimit);
         }
         tree::uses_more_than(&processes, limits.max_memory_bytes).then_some(StopReason::MemoryLimit)
     }
 
-    /// Returns whether it found anything but the wrapper's own watcher. The death of an init takes its namespace along.
+    /// How many of its descendants are not the command's. One that is no init has a watcher.
+    fn own_processes(&self) -> usize {
+        usize::from(!self.is_init)
+    }
+
+    /// Kills the whole tree and reaps the wrapper. Returns whether any process of the command's was
+    /// found. None is looked for below an init, whose death takes its namespace along.
     fn end(&mut self) -> bool {
-        let Some(pid) = self.pid.take() else { return false };
-        let found = !self.is_init && tree::kill_descendants(pid) > 1;
-        let _ = if self.is_init { kill_process(pid, Signal::KILL) } else { kill_process_group(pid, Signal::KILL) };
-        while matches!(waitpid(Some(pid), WaitOptions::empty()), Err(rustix::io::Errno::INTR)) {}
-        found
+        if self.is_reaped {
+            return false;
+        }
+        let mut has_found_processes = false;
+        if self.is_init {
+            let _ = kill_process(self.pid, Signal::KILL);
+        } else {
+            has_found_processes = tree::kill_descendants(self.pid) > self.own_processes();
+            let _ = kill_process_group(self.pid, Signal::KILL);
+        }
+        let _ = retry_on_intr(|| waitpid(Some(self.pid), WaitOptions::empty()));
+        self.is_reaped = true;
+        has_found_processes
     }
 }
 
-impl Drop for Supervised {
+impl Drop for Wrapper {
     fn drop(&mut self) {
         self.end();
+    }
+}
+
+impl<'a> Received<'a> {
+    fn new(limits: &Sandbox, job: &Job, observer: &'a Observer) -> Self {
+        let limit_per_stream = limits.max_output_bytes as usize / 2;
+        Self {
+            stdout: Capture::new(limit_per_stream),
+            stderr: Capture::new(limit_per_stream),
+            report: Vec::new(),
+            live_observer: (!job.is_inspection()).then_some(observer),
+        }
+    }
+
+    fn push(&mut self, stream: Stream, bytes: &[u8]) {
+        match stream {
+            Stream::Stdout => self.stdout.push(bytes, self.live_observer),
+            Stream::Stderr => self.stderr.push(bytes, self.live_observer),
+            Stream::Report => {
+                self.report.extend(bytes);
+                self.report.truncate(MAX_REPORT_BYTES);
+            }
+        }
+    }
+
+    fn exit_code(&self) -> Option<i32> {
+        let report = str::from_utf8(&self.report).ok()?;
+        report.trim_end_matches(['+', '\n']).parse().ok()
+    }
+}
+
+/// The note that says why a command was stopped, and which setting decides that.
+fn describe_stop(reason: StopReason, limits: &Sandbox, job: &Job) -> String {
+    match reason {
+        StopReason::Timeout => format!(
+            "it was ended after {} ms; timeout_ms can allow up to sandbox.timeoutMs",
+            job.timeout.as_millis()
+        ),
+        StopReason::Cancelled => "it was ended part-way because the run was cancelled".into(),
+        StopReason::ProcessLimit => format!(
+            "it was ended for having more than {} processes, which sandbox.maxProcesses sets",
+            limits.max_processes
+        ),
+        StopReason::MemoryLimit => format!(
+            "it was ended for using more than {} bytes, which sandbox.maxMemoryBytes sets",
+            limits.max_memory_bytes
+        ),
     }
 }

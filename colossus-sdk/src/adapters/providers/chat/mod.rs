@@ -1,5 +1,6 @@
 //! The Chat Completions API, as OpenAI and the servers that imitate it speak it.
 
+mod markup;
 mod reply;
 mod request;
 

@@ -1,4 +1,5 @@
-//! OpenAI's Responses API, used without state: the server keeps nothing, and gets its encrypted reasoning back.
+//! OpenAI's Responses API, used without state: the server keeps nothing, and gets its encrypted
+//! reasoning back.
 
 mod reply;
 mod request;

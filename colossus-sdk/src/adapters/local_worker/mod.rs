@@ -1,0 +1,6 @@
+//! How the programs of one workspace find and reach its worker on this machine.
+
+pub(crate) mod accept;
+pub(crate) mod folder;
+pub(crate) mod platform;
+pub(crate) mod store_socket;

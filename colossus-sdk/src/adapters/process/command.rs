@@ -1,0 +1,98 @@
+//! A command as a host asks for it, and what comes of it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A command for [`Cx::run`](crate::Cx::run). It serializes as the arguments of `shell.run`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(description = "")]
+pub struct Command {
+    /// A line for /bin/sh.
+    pub(super) command: Option<String>,
+    /// Instead of command: a program and its arguments, with no shell.
+    pub(super) argv: Option<Vec<String>>,
+    /// Default: the workspace.
+    pub(super) cwd: Option<String>,
+    pub(super) env: Option<BTreeMap<String, String>>,
+    #[schemars(range(min = 1))]
+    pub(super) timeout_ms: Option<u64>,
+}
+
+impl Command {
+    /// A line for `/bin/sh`. Never splice untrusted text into it: use [`argv`](Self::argv) or
+    /// [`env`](Self::env).
+    pub fn shell(line: impl Into<String>) -> Self {
+        Self {
+            command: Some(line.into()),
+            ..Self::default()
+        }
+    }
+
+    /// A program and its arguments, which no shell interprets.
+    pub fn argv(words: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self {
+            argv: Some(words.into_iter().map(Into::into).collect()),
+            ..Self::default()
+        }
+    }
+
+    /// Runs in this folder instead of the workspace.
+    pub fn cwd(mut self, folder: impl Into<String>) -> Self {
+        self.cwd = Some(folder.into());
+        self
+    }
+
+    /// Sets a variable.
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.env
+            .get_or_insert_default()
+            .insert(name.into(), value.into());
+        self
+    }
+
+    /// Allows less time than `sandbox.timeoutMs`.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        let milliseconds = u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX);
+        self.timeout_ms = Some(milliseconds.max(1));
+        self
+    }
+}
+
+/// What came of a command. It is the JSON result of `shell.run`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[non_exhaustive]
+pub struct CommandOutput {
+    /// The exit code as a shell gives it, so a fatal signal is 128 plus its number. It is `None` if
+    /// the command was stopped.
+    pub exit_code: Option<i32>,
+    /// Why Colossus ended it, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<StopReason>,
+    /// What the runtime has to say, such as that the sandbox refused something, and which setting
+    /// would allow it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// Its output. Past the limit, both ends are kept and the cut is stated.
+    pub stdout: String,
+    /// Its error output, which is cut in the same way.
+    pub stderr: String,
+}
+
+/// Why a command's whole process tree was ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StopReason {
+    /// Its time ran out.
+    Timeout,
+    /// Its run was cancelled.
+    Cancelled,
+    /// It passed `sandbox.maxProcesses`.
+    ProcessLimit,
+    /// It passed `sandbox.maxMemoryBytes`.
+    MemoryLimit,
+}

@@ -1,0 +1,18 @@
+//! Works out which paths an isolated command can reach. The back ends enforce the result.
+//!
+//! The `Planner` makes a new `Layout` for each command. It scans the workspace for repositories,
+//! grants the roots, protects what Git runs, and masks the secrets.
+
+mod created;
+mod file_times;
+mod inventory;
+mod paths;
+mod planner;
+mod protect;
+mod scan;
+mod scratch;
+
+pub(super) use file_times::CLOCK_TICK;
+pub(super) use paths::{Layout, Reach};
+pub(super) use planner::{Plan, Planner};
+pub(super) use scratch::SANDBOX_HOME;

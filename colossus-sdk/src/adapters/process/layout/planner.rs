@@ -1,0 +1,282 @@
+//! Makes the layout of each command, and afterwards looks at what the command did to repositories.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ignore::WalkBuilder;
+
+use super::created::{CreatedData, Judgement};
+use super::inventory::Inventory;
+use super::paths::{Layout, Reach};
+use super::protect::{protect_colossus_folder, protect_repositories};
+use super::scan::{Findings, Scanner};
+use super::scratch::{Owner, ScratchFolders};
+use crate::adapters::files::Boundary;
+use crate::adapters::process::bounds::Bounds;
+use crate::adapters::process::job::{Job, JobKind, Observer};
+use crate::adapters::repositories::Repository;
+use crate::adapters::secret_names::is_secret_name;
+use crate::config::Mode;
+
+const MAX_NOTED_REPOSITORIES: usize = 4;
+/// How deep a skill's folder is searched for credentials. Below that lie installed packages.
+const MAX_SKILL_DEPTH: usize = 4;
+
+/// Makes the layouts of one workspace's commands, and keeps what they share.
+pub(in crate::adapters::process) struct Planner {
+    bounds: Arc<Bounds>,
+    scratch_folders: ScratchFolders,
+    scanner: Scanner,
+    created_data: CreatedData,
+}
+
+/// A command's layout, and what the workspace held when that was made.
+pub(in crate::adapters::process) struct Plan {
+    pub layout: Layout,
+    /// The socket files in the workspace, whether or not anything listens on them.
+    pub socket_files: Vec<PathBuf>,
+    /// Every `.git` and bare repository.
+    entry_points: BTreeSet<PathBuf>,
+    /// Which Git data was left writable because commands created it. `None` if none could be.
+    judgement: Option<Judgement>,
+    /// The user's repositories in which the command may commit.
+    committable: Vec<Repository>,
+}
+
+impl Planner {
+    pub fn new(bounds: Arc<Bounds>, scratch_folder: Option<PathBuf>) -> Self {
+        Self {
+            bounds,
+            scratch_folders: ScratchFolders::new(scratch_folder),
+            scanner: Scanner::default(),
+            created_data: CreatedData::default(),
+        }
+    }
+
+    /// Lays out the paths of one command. `program_folders` are those of the system and its
+    /// toolchains, where the back end brings none of its own.
+    ///
+    /// Fails if the private folders cannot be made, or the workspace cannot be protected.
+    pub fn plan(
+        &self,
+        job: &Job,
+        observer: &Observer,
+        program_folders: Vec<PathBuf>,
+    ) -> io::Result<Plan> {
+        let boundary = &self.bounds.boundary;
+        let workspace = self.bounds.workspace();
+        let scratch = self
+            .scratch_folders
+            .open(owner(job, observer), &self.bounds)?;
+        let findings = if job.is_inspection() {
+            Findings::default()
+        } else {
+            self.scanner.scan(boundary, &scratch.parent)?
+        };
+        let mut layout = Layout::new(scratch);
+        self.grant_roots(&mut layout, job, program_folders);
+        check_other_callers_are_closed(&layout, boundary)?;
+
+        let can_write = layout.is_writable(workspace);
+        let mut inventory = Inventory::new(&findings, boundary);
+        let entry_points = inventory.entry_points();
+        let mut judgement = None;
+        // A server runs for so long that what changes meanwhile is as likely the user's work.
+        if can_write && job.server().is_none() {
+            let judged = self
+                .created_data
+                .judge(inventory.paths(), &layout.scratch.parent);
+            inventory.keep_users(|path| judged.is_users(path));
+            judgement = Some(judged);
+        }
+
+        let may_commit = can_write && self.bounds.settings.git_write;
+        protect_repositories(&mut layout, &inventory, workspace, may_commit);
+        // A repository may be in there, and the command could make the folder readable again.
+        for folder in &findings.unreadable {
+            layout.make_read_only(folder);
+        }
+        protect_colossus_folder(&mut layout, workspace)?;
+        self.mask_secrets(&mut layout, job, &findings);
+        grant_server_paths(&mut layout, job);
+        self.grant_shared_files(&mut layout, job);
+
+        let mut committable = inventory.repositories;
+        committable.retain(|repository| may_commit && repository.redirect().is_none());
+        Ok(Plan {
+            layout,
+            socket_files: findings.sockets,
+            entry_points,
+            judgement,
+            committable,
+        })
+    }
+
+    /// Removes the private folders of a caller, and of those within it.
+    pub fn remove_scratch(&self, caller_id: &str) -> colossus_core::contracts::Result<()> {
+        self.scratch_folders.remove(caller_id)
+    }
+
+    /// Looks at what a command did that nothing could prevent. Returns the notes for its result.
+    pub fn review(&self, plan: &Plan) -> Vec<String> {
+        let mut notes = Vec::new();
+        if plan.layout.is_writable(self.bounds.workspace()) {
+            notes = self.note_new_repositories(plan);
+        }
+        for file in plan.committable.iter().filter_map(Repository::redirect) {
+            let outcome = match std::fs::remove_file(&file) {
+                Ok(()) => "it was removed",
+                Err(_) => "remove it before running git",
+            };
+            let name = self.bounds.boundary.display(&file);
+            notes.push(format!(
+                "the command created {name}, which replaces the repository's configuration; \
+                 {outcome}"
+            ));
+        }
+        notes
+    }
+
+    /// Records the repositories that a command created, and returns a note about each.
+    fn note_new_repositories(&self, plan: &Plan) -> Vec<String> {
+        let boundary = &self.bounds.boundary;
+        let record_folder = &plan.layout.scratch.parent;
+        let findings = self
+            .scanner
+            .scan(boundary, record_folder)
+            .unwrap_or_default();
+        let inventory = Inventory::new(&findings, boundary);
+        if let Some(judgement) = &plan.judgement {
+            // Without the record, the new repositories are only protected like the user's.
+            let _ = self
+                .created_data
+                .record(judgement, &inventory.paths(), record_folder);
+        }
+
+        let entry_points = inventory.entry_points();
+        let note = |path: &PathBuf| {
+            format!(
+                "the command created {}, whose hooks and configuration commands can choose; look \
+                 at them before running git outside the sandbox",
+                boundary.display(path)
+            )
+        };
+        let new_entry_points = entry_points.difference(&plan.entry_points);
+        new_entry_points
+            .take(MAX_NOTED_REPOSITORIES)
+            .map(note)
+            .collect()
+    }
+
+    fn grant_roots(&self, layout: &mut Layout, job: &Job, program_folders: Vec<PathBuf>) {
+        let boundary = &self.bounds.boundary;
+        let mut grants: Vec<_> = program_folders
+            .into_iter()
+            .map(|folder| (folder, Reach::Execute))
+            .collect();
+        for root in &boundary.roots {
+            let reach = match root.mode {
+                Mode::Metadata => continue,
+                Mode::Write if !job.is_inspection() => Reach::Write,
+                Mode::Read if root.path != boundary.workspace => Reach::Read,
+                _ => Reach::Execute,
+            };
+            grants.push((root.path.clone(), reach));
+        }
+        // Parents come first, so that a path which one of them covers gets no entry.
+        grants.sort();
+        for (path, reach) in grants {
+            if !boundary.is_private(&path) {
+                layout.grant(&path, reach);
+            }
+        }
+    }
+
+    /// Lets a command read the trusted authorities, and the skills' folders that it names. The
+    /// credentials that a person keeps in such a folder stay closed.
+    fn grant_shared_files(&self, layout: &mut Layout, job: &Job) {
+        if let Some(file) = self.bounds.authorities() {
+            layout.grant(file, Reach::Read);
+        }
+        let boundary = &self.bounds.boundary;
+        let texts = || job.argv.iter().chain(job.env.values());
+        for folder in &self.bounds.shared.skill_folders {
+            let is_named = texts().any(|text| text.contains(&*folder.to_string_lossy()));
+            if !is_named || layout.reach(folder).is_some() || boundary.is_denied(folder) {
+                continue;
+            }
+            layout.grant(folder, Reach::Execute);
+            let max_depth = (!boundary.denies_any()).then_some(MAX_SKILL_DEPTH);
+            let entries = WalkBuilder::new(folder)
+                .standard_filters(false)
+                .max_depth(max_depth)
+                .build();
+            for entry in entries.flatten() {
+                // A remote's address in `.git` may hold a token.
+                let name = entry.file_name();
+                if name == ".git" || is_secret_name(name) || boundary.is_denied(entry.path()) {
+                    layout.mask(entry.path());
+                }
+            }
+        }
+    }
+
+    /// Masks Colossus's own files, the other callers' folders, and what `paths.deny` matches.
+    fn mask_secrets(&self, layout: &mut Layout, job: &Job, findings: &Findings) {
+        let boundary = &self.bounds.boundary;
+        let mut secrets = boundary.private.clone();
+        secrets.push(layout.scratch.parent.clone());
+        if !job.is_inspection() && boundary.denies_any() {
+            secrets.extend(boundary.denied_now());
+            // A denied file may be in there, and the command could make the folder readable again.
+            secrets.extend(findings.unreadable.iter().cloned());
+        }
+        for path in secrets.iter().filter(|path| path.exists()) {
+            let name = path.file_name().unwrap_or_default();
+            let is_denied_anywhere = boundary.is_denied(&boundary.workspace.join("any").join(name));
+            // Moving the folders above it would get it past a rule that names them.
+            if !is_denied_anywhere {
+                layout.pin_parents(path);
+            }
+            layout.mask(path);
+        }
+    }
+}
+
+/// Fails if a command could reach other callers' folders, as it can those below `/usr` or `/opt`.
+fn check_other_callers_are_closed(layout: &Layout, boundary: &Boundary) -> io::Result<()> {
+    let Some(all_callers) = &boundary.all_callers else {
+        return Ok(());
+    };
+    let mut granted = layout.paths.keys();
+    match granted.find(|path| all_callers.starts_with(path)) {
+        None => Ok(()),
+        Some(path) => Err(io::Error::other(format!(
+            "sandbox.callerFolders must be moved out of {}, which every command can read",
+            path.display()
+        ))),
+    }
+}
+
+/// Whose private folders a command gets.
+fn owner<'a>(job: &Job, observer: &'a Observer) -> Owner<'a> {
+    match (&job.kind, &observer.call) {
+        (JobKind::Server(_), _) => Owner::Servers,
+        (JobKind::Ordinary, Some(call)) => Owner::Caller(call.caller()),
+        (JobKind::Ordinary, None) | (JobKind::Inspection, _) => Owner::Runtime,
+    }
+}
+
+fn grant_server_paths(layout: &mut Layout, job: &Job) {
+    let Some(server) = job.server() else { return };
+    for (path, is_writable) in &server.paths {
+        let reach = if *is_writable {
+            Reach::Write
+        } else {
+            Reach::Execute
+        };
+        layout.grant(path, reach);
+    }
+}

@@ -1,0 +1,124 @@
+//! The entry point for running a command, which also limits how many run at once.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use colossus_core::contracts::{Error, ErrorKind, Result};
+use colossus_core::gateway::Call;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::bounds::{Bounds, SharedFiles};
+use super::command::CommandOutput;
+use super::job::{Job, Observer};
+#[cfg(target_os = "linux")]
+use super::linux::Launcher;
+use crate::adapters::Place;
+use crate::adapters::destinations::Destinations;
+use crate::adapters::files::Boundary;
+
+/// Runs the commands of one workspace.
+pub(crate) struct Runner {
+    pub(super) bounds: Arc<Bounds>,
+    #[cfg(target_os = "linux")]
+    pub(super) launcher: Arc<Launcher>,
+    /// One permit for each command that `sandbox.maxConcurrency` lets run at once.
+    slots: Arc<Semaphore>,
+}
+
+impl Runner {
+    pub fn new(
+        place: &Place<'_>,
+        boundary: Arc<Boundary>,
+        destinations: Arc<Destinations>,
+        shared: Arc<SharedFiles>,
+    ) -> Self {
+        let bounds = Bounds::new(place.sandbox.clone(), boundary, destinations, shared);
+        Self::within(bounds, place.scratch.clone())
+    }
+
+    /// Returns the folder in which commands start.
+    #[cfg(all(feature = "mcp", feature = "plugins"))]
+    pub fn workspace(&self) -> &std::path::Path {
+        self.bounds.workspace()
+    }
+
+    /// Makes the runner of another place, whose commands count against this one's limit.
+    pub fn for_place(&self, place: &Place<'_>, boundary: Arc<Boundary>) -> Self {
+        Self {
+            slots: self.slots.clone(),
+            ..Self::new(
+                place,
+                boundary,
+                self.bounds.destinations.clone(),
+                self.bounds.shared.clone(),
+            )
+        }
+    }
+
+    /// Makes a runner whose commands keep their private homes in `scratch_folder`. With `None`,
+    /// those last only as long as the runner.
+    pub(super) fn within(bounds: Bounds, scratch_folder: Option<PathBuf>) -> Self {
+        #[cfg(not(target_os = "linux"))]
+        drop(scratch_folder);
+        let bounds = Arc::new(bounds);
+        Self {
+            slots: Arc::new(Semaphore::new(bounds.settings.max_concurrency as usize)),
+            #[cfg(target_os = "linux")]
+            launcher: Arc::new(Launcher::new(bounds.clone(), scratch_folder)),
+            bounds,
+        }
+    }
+
+    /// Waits for a free slot, and runs the command. Fails if the run is cancelled meanwhile.
+    pub(super) async fn run(
+        &self,
+        job: Job,
+        call: &Call,
+        observer: Observer,
+    ) -> Result<CommandOutput> {
+        let cancellation = call.cancellation();
+        let Some(Ok(_slot)) = cancellation.run_until_cancelled(self.slots.acquire()).await else {
+            let cause = "the run was cancelled before the command started";
+            return Err(Error::new(ErrorKind::Cancelled, cause));
+        };
+        self.prepare(job, observer).await
+    }
+
+    /// Removes the `HOME` and `/tmp` of a caller, and of those within it. This call blocks.
+    #[cfg(target_os = "linux")]
+    pub fn remove_scratch(&self, caller_id: &str) -> Result<()> {
+        self.launcher.planner.remove_scratch(caller_id)
+    }
+
+    /// Does nothing, since no command runs on this system.
+    #[cfg(not(target_os = "linux"))]
+    pub fn remove_scratch(&self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Takes a slot if one is free now.
+    pub(super) fn try_take_slot(&self) -> Option<OwnedSemaphorePermit> {
+        self.slots.clone().try_acquire_owned().ok()
+    }
+
+    /// Starts to build the command's sandbox at once, without taking a slot. The command itself
+    /// starts only when the future is polled.
+    #[cfg(target_os = "linux")]
+    pub(super) fn prepare(
+        &self,
+        job: Job,
+        observer: Observer,
+    ) -> impl Future<Output = Result<CommandOutput>> + use<> {
+        self.launcher.clone().prepare(job, observer)
+    }
+
+    /// Refuses the command, since no back end runs on this system.
+    #[cfg(not(target_os = "linux"))]
+    pub(super) fn prepare(&self, _: Job, _: Observer) -> std::future::Ready<Result<CommandOutput>> {
+        let backend = self.bounds.settings.backend().name();
+        let system = std::env::consts::OS;
+        let cause = format!("the {backend} back end cannot run commands on {system}");
+        let refusal = Error::new(ErrorKind::Denied, cause).with_remedy("run Colossus on Linux");
+        std::future::ready(Err(refusal))
+    }
+}

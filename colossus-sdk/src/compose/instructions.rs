@@ -1,0 +1,73 @@
+//! Reads the instructions that a run starts with.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use colossus_core::contracts::{InstructionSource, Instructions, Result, sha256_hex};
+
+use crate::base::blocking;
+use crate::home::{Links, read_text};
+
+/// The limit for each of the two `AGENTS.md` files, so that together they stay within 128 KiB.
+const MAX_FILE_BYTES: u64 = 64 * 1024;
+
+/// Where a run's instructions come from, weakest first.
+pub(crate) struct InstructionFiles {
+    /// Each folder that may hold an `AGENTS.md`, with its label.
+    pub folders: Vec<(&'static str, PathBuf)>,
+    /// The instructions that the host gave when it opened the workspace.
+    pub host: String,
+}
+
+impl InstructionFiles {
+    /// Reads the instructions for one run, and ends them with the run's `own`. The run keeps them
+    /// whatever happens to the files.
+    pub async fn snapshot(self: Arc<Self>, own: Option<String>) -> Result<Instructions> {
+        if self.folders.is_empty() {
+            self.read(own)
+        } else {
+            blocking(move || self.read(own)).await
+        }
+    }
+
+    fn read(&self, own: Option<String>) -> Result<Instructions> {
+        let mut parts = Vec::new();
+        for (label, folder) in &self.folders {
+            let path = folder.join("AGENTS.md");
+            if let Some(text) = read_text(&path, MAX_FILE_BYTES, Links::Refuse)? {
+                parts.push((*label, text));
+            }
+        }
+        if !self.host.is_empty() {
+            parts.push(("invocation", self.host.clone()));
+        }
+        if let Some(text) = own
+            && !text.is_empty()
+        {
+            parts.push((colossus_core::agent::OWN_INSTRUCTIONS, text));
+        }
+
+        let mut texts = Vec::new();
+        let mut sources = Vec::new();
+        for (label, text) in parts {
+            sources.push(InstructionSource {
+                source: label.into(),
+                sha256: sha256_hex(&text),
+            });
+            let text = normalize(&text);
+            if !text.is_empty() {
+                texts.push(text);
+            }
+        }
+        Ok(Instructions {
+            text: texts.join("\n\n"),
+            sources,
+        })
+    }
+}
+
+/// Removes a byte order mark, Windows line endings and surrounding white space.
+fn normalize(text: &str) -> String {
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    text.trim().to_owned()
+}

@@ -1,0 +1,10 @@
+//! Runs an operation for a client that speaks JSON. The sidecar and the worker share all of this.
+
+mod backlog;
+mod client;
+mod running;
+mod served;
+
+pub(crate) use client::{ClientLink, PendingAnswers};
+pub(crate) use running::{Progress, RunningCall};
+pub(crate) use served::{CallControl, ClientOffer, ServedCall};

@@ -1,0 +1,43 @@
+//! Starts runs and drives them: the loop of model calls and tool calls, child agents, and queues.
+
+mod background;
+mod backlog;
+mod branch;
+mod calls;
+mod child_results;
+mod children;
+mod compaction;
+mod delegation;
+mod driver;
+mod handoff;
+mod launch;
+mod offer;
+mod output;
+mod queue;
+mod replacement;
+mod reply;
+mod request;
+mod resume;
+mod routing;
+mod runner;
+mod scheduler;
+mod started;
+mod stop;
+mod streamed_reply;
+mod streams;
+mod terms;
+mod turn;
+mod wakeups;
+
+pub use background::Recall;
+#[cfg(feature = "workflow")]
+pub(crate) use backlog::Backlog;
+pub use backlog::DrainLoop;
+pub use delegation::{Delegator, NewJob};
+pub(crate) use driver::Driver;
+pub use output::TypeCheck;
+pub use queue::TermsSource;
+pub use request::{NewRun, OWN_INSTRUCTIONS, PRIMARY_ROLE};
+pub use runner::{Limits, Runner, Runtime};
+pub use started::Started;
+pub(crate) use streams::{OpenStream, perform_in_task};

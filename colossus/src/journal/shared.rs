@@ -1,0 +1,84 @@
+//! The state of an open journal that its handle, its readers and its commit thread share.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use super::changes::Changes;
+use super::errors::cut_back;
+use super::head::{Head, Keys};
+use super::random::random;
+use super::view::View;
+use crate::contracts::{Error, ErrorKind, Result};
+use crate::domain::lock;
+use crate::ports::{Protection, Snapshot, Store};
+
+/// An open journal's store and keys, and what it knows of their health.
+pub(super) struct Shared {
+    pub store: Arc<dyn Store>,
+    protection: Option<Box<dyn Protection>>,
+    /// The number that names this open journal in the leases that it takes.
+    pub owner: u64,
+    /// The damage that a verification found. While there is any, nothing is appended.
+    pub damage: Mutex<Option<Error>>,
+    /// Why the store takes no more commits. One that failed may or may not have been stored, so
+    /// nothing may build on it.
+    pub failure: Mutex<Option<Error>>,
+    /// The head's sequence after this journal's latest commit.
+    pub committed_sequence: AtomicU64,
+    /// Whether the store has been told of `owner`.
+    pub is_announced: AtomicBool,
+    pub changes: Changes,
+}
+
+impl Shared {
+    pub fn new(store: Arc<dyn Store>, protection: Option<Box<dyn Protection>>) -> Result<Self> {
+        Ok(Self {
+            store,
+            protection,
+            // 61 bits are few enough for a store to use as a file offset or a signed integer.
+            owner: u64::from_be_bytes(random()?) >> 3,
+            damage: Mutex::new(None),
+            failure: Mutex::new(None),
+            committed_sequence: AtomicU64::new(0),
+            is_announced: AtomicBool::new(false),
+            changes: Changes::default(),
+        })
+    }
+
+    pub fn keys(&self) -> Keys<'_> {
+        self.protection.as_deref()
+    }
+
+    pub fn view<'a>(&'a self, snapshot: &'a dyn Snapshot) -> View<'a> {
+        View {
+            snapshot,
+            store: &*self.store,
+            keys: self.keys(),
+            owner: self.owner,
+        }
+    }
+
+    /// Fails with the journal's failure or its damage, if it has either.
+    pub fn check_writable(&self) -> Result<()> {
+        let failure = lock(&self.failure).clone();
+        match failure.or_else(|| lock(&self.damage).clone()) {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
+    }
+
+    /// Fails if the store has lost this journal's commits, or takes its owner for dead.
+    pub fn probe_store(&self) -> Result<()> {
+        let committed = self.committed_sequence.load(Ordering::SeqCst);
+        if Head::read(&*self.store.snapshot()?)?.sequence < committed {
+            return Err(cut_back());
+        }
+        if self.is_announced.load(Ordering::SeqCst) && !self.store.is_present(self.owner)? {
+            return Err(Error::new(
+                ErrorKind::Storage,
+                "this process's lease has expired",
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! Subscriptions, and which events fire them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::trigger::{Rule, Switch};
+use crate::contracts::event_types::{EVENT_TYPES, is_event_type};
+use crate::contracts::{QUEUE, Result};
+use crate::journal::View;
+use crate::workflow::values::invalid;
+
+/// The groups of events that are the runtime's own bookkeeping, and cannot be subscribed to.
+const INTERNAL_GROUPS: [&str; 5] = ["subscription", "credential", "receipt", "signal", "audit"];
+
+/// The rule of a trigger that fires on events of its caller, and of the callers within that.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Subscription {
+    /// The type of event that fires it, such as `run.failed`, or `run.*` for all of a group.
+    pub event_type: String,
+    /// No event up to this sequence will fire it again.
+    pub cursor: u64,
+    /// The times that it was disabled which the cursor has not passed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pauses: Vec<Pause>,
+}
+
+/// The events that never fire a subscription, by their sequence.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+struct Pause {
+    /// The last event before the pause.
+    after: u64,
+    /// The last event of the pause, or `None` while it lasts.
+    until: Option<u64>,
+}
+
+impl Subscription {
+    /// Subscribes to the events of this type from now on.
+    pub fn to(event_type: impl Into<String>) -> Self {
+        Self {
+            event_type: event_type.into(),
+            cursor: 0,
+            pauses: Vec::new(),
+        }
+    }
+
+    /// Returns whether it was disabled when the event with this sequence was recorded.
+    pub(super) fn was_paused_at(&self, sequence: u64) -> bool {
+        self.pauses.iter().any(|pause| {
+            pause.after < sequence && pause.until.is_none_or(|until| sequence <= until)
+        })
+    }
+
+    /// Moves the cursor, and forgets the pauses that it has passed.
+    pub(super) fn move_cursor(&mut self, sequence: u64) {
+        self.cursor = sequence;
+        self.pauses
+            .retain(|pause| pause.until.is_none_or(|until| until > sequence));
+    }
+}
+
+impl Rule for Subscription {
+    const KIND: &'static str = "subscription";
+
+    fn arm(&mut self, view: &View<'_>) -> Result<()> {
+        check_event_type(&self.event_type)?;
+        self.cursor = view.event_count()?;
+        Ok(())
+    }
+
+    fn switch(&mut self, switch: Switch) -> Result<()> {
+        if !switch.is_enabled {
+            self.pauses.push(Pause {
+                after: switch.event_count,
+                until: None,
+            });
+            return Ok(());
+        }
+        match self.pauses.pop_if(|pause| pause.until.is_none()) {
+            // Events from before the pause have yet to be looked at.
+            Some(pause) if pause.after > self.cursor => self.pauses.push(Pause {
+                until: Some(switch.event_count),
+                ..pause
+            }),
+            _ => self.move_cursor(switch.event_count),
+        }
+        Ok(())
+    }
+
+    fn queue(&self, is_enabled: bool) -> Option<String> {
+        is_enabled.then(|| QUEUE.into())
+    }
+}
+
+/// Returns whether an event's type is the wanted one, or is in a wanted group such as `run.*`.
+pub(super) fn is_wanted(wanted: &str, event_type: &str) -> bool {
+    match wanted.strip_suffix('*') {
+        Some(group) => event_type.starts_with(group),
+        None => event_type == wanted,
+    }
+}
+
+/// Fails, with the choices, unless a type or a group of events can be subscribed to.
+fn check_event_type(wanted: &str) -> Result<()> {
+    let groups = || {
+        let all = EVENT_TYPES.iter();
+        all.filter(|(group, _)| !INTERNAL_GROUPS.contains(group))
+    };
+    let (group, name) = wanted.split_once('.').unwrap_or((wanted, ""));
+    let remedy = match groups().find(|(known, _)| *known == group) {
+        Some(_) if name == "*" || is_event_type(wanted) => return Ok(()),
+        Some((_, names)) => format!("after `{group}.`, write * or one of: {names}"),
+        None => {
+            let groups: Vec<_> = groups().map(|(group, _)| *group).collect();
+            let groups = groups.join(" ");
+            format!("write GROUP.NAME or GROUP.*, with one of: {groups}")
+        }
+    };
+    let cause = format!("{wanted:?} is no event type that can be subscribed to");
+    Err(invalid(cause, &remedy))
+}
