@@ -18,7 +18,7 @@ pub struct Global {
     /// Use this configuration file; a relative path starts at the workspace
     #[arg(long, global = true, value_name = "PATH")]
     pub config: Option<PathBuf>,
-    /// How required approvals are obtained [default: ask for tui and worker, else deny]
+    /// How required approvals are obtained [default: ask for tui, acp and worker, else deny]
     #[arg(long, global = true, value_name = "MODE")]
     #[arg(value_parser = one_of::<ApprovalMode>(ApprovalMode::NAMES))]
     pub approval_mode: Option<ApprovalMode>,

@@ -20,7 +20,7 @@ pub struct Cli {
     #[command(flatten)]
     pub global: Global,
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Option<Command>,
 }
 
 #[derive(Subcommand)]
@@ -84,6 +84,8 @@ pub enum Command {
     Workflow(workflow::Command),
     /// Do queued work, and serve `run` and enrolled applications, until stopped
     Worker(worker::Arguments),
+    /// Serve an editor, such as Zed or a JetBrains IDE, by the Agent Client Protocol
+    Acp,
     /// Describe and call operations by name, for other programs
     #[command(subcommand)]
     Api(api::Command),
@@ -139,7 +141,10 @@ pub fn definition() -> clap::Command {
 }
 
 /// Carries out a command, and returns the code to exit with.
-pub async fn dispatch(command: Command, global: &Global, output: Output) -> Result<Exit> {
+pub async fn dispatch(command: Option<Command>, global: &Global, output: Output) -> Result<Exit> {
+    let Some(command) = command else {
+        return tui::execute(tui::Arguments::default(), global).await;
+    };
     match command {
         Command::Tui(arguments) => tui::execute(arguments, global).await,
         Command::Completions { shell } => {
@@ -165,6 +170,7 @@ pub async fn dispatch(command: Command, global: &Global, output: Output) -> Resu
         Command::Knowledge(command) => knowledge::execute(command, global, output).await,
         Command::Research(command) => research::execute(command, global, output).await,
         Command::Workflow(command) => workflow::execute(command, global, output).await,
+        Command::Acp => api::serve_acp(global).await,
         Command::Api(command) => api::execute(command, global).await,
         Command::Worker(arguments) => worker::execute(arguments, global, output).await,
         Command::Audit(command) => audit::execute(command, global, output).await,

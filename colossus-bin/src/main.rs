@@ -38,6 +38,16 @@ async fn execute() -> Exit {
         Ok(cli) => cli,
         Err(usage) => return report_usage(&usage),
     };
+    // With no command, a person at a terminal gets the interface, and a script gets the help.
+    if cli.command.is_none() && !terminal::can_ask() {
+        let missing = cli::definition()
+            .subcommand_required(true)
+            .arg_required_else_help(true)
+            .try_get_matches();
+        if let Err(usage) = missing {
+            return report_usage(&usage);
+        }
+    }
     let output = Output::new(cli.global.output);
     match cli::dispatch(cli.command, &cli.global, output).await {
         Ok(exit) => exit,

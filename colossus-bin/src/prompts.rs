@@ -28,13 +28,17 @@ pub fn ask_trust(config: &RepositoryConfig) -> Trust {
 
 /// Shows a request, and asks whether to allow it.
 pub async fn ask_approval(approval: Approval) -> Answer {
+    let always = proposed_rules(&approval)
+        .map(|rules| format!("[a] always {rules}, "))
+        .unwrap_or_default();
     let question = format!(
-        "{}Allow it? [y] once, [s] this exact request for the session, [N] no: ",
+        "{}Allow it? [y] once, [s] this exact request for the session, {always}[N] no: ",
         describe_approval(&approval)
     );
     match &*ask_during_run(question).await.to_lowercase() {
         "y" | "yes" => Answer::Approve,
         "s" => Answer::ApproveForSession,
+        "a" if !always.is_empty() => Answer::ApproveAlways,
         _ => Answer::Deny,
     }
 }
@@ -67,6 +71,17 @@ pub fn exact_request(approval: &Approval) -> String {
         Some(preview) => escape_invisible(preview),
         None => escape_invisible(&format!("{:#}", approval.request.arguments)),
     }
+}
+
+/// Names the standing rules that a request proposes, if it does.
+pub fn proposed_rules(approval: &Approval) -> Option<String> {
+    Some(escape_invisible(&approval.describe_rules()?))
+}
+
+/// Writes a standing rule as the start of a command line.
+pub fn describe_rule(words: &[String]) -> String {
+    let line = shlex::try_join(words.iter().map(String::as_str));
+    escape_invisible(&line.unwrap_or_else(|_| words.join(" ")))
 }
 
 /// Puts a bar before each line, so that none can pass for the command's own words.

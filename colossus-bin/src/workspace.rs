@@ -43,6 +43,10 @@ impl Global {
     /// Opens only to read, and warns if the state is damaged.
     pub async fn open_read_only(&self) -> Result<Colossus> {
         let colossus = self.builder().read_only().await?;
+        let effective = colossus.effective();
+        if effective.resolution.renamed_from.is_some() {
+            warn(&effective.warnings);
+        }
         if let Some(damage) = colossus.damage() {
             note(&format!("warning: {damage}"));
         }

@@ -197,6 +197,7 @@
 //! | `postgres` | no | The journal on PostgreSQL |
 //! | `mcp`, `mcp-oauth` | no | [`Mcp`], and signing in to MCP servers |
 //! | `mcp-server` | no | Serving the tools and the agent to MCP clients |
+//! | `acp` | no | Serving the agent to editors, by the Agent Client Protocol |
 //! | `plugins` | no | [`Plugins`], and skills |
 //! | `integrations` | no | [`Integrations`] |
 //! | `search` | no | The tool `web.search` |
@@ -273,7 +274,7 @@ pub use adapters::network::{HttpRequest, HttpResponse};
 #[cfg(feature = "plugins")]
 pub use adapters::plugins::{PluginInfo, SkillInfo};
 #[cfg(feature = "shell")]
-pub use adapters::process::{Command, CommandOutput, StopReason};
+pub use adapters::process::{BackgroundCommand, Command, CommandOutput, StopReason};
 #[cfg(feature = "search")]
 pub use adapters::search::SearchResult;
 #[cfg(feature = "plugins")]
@@ -297,6 +298,8 @@ pub use api::memories::Memories;
 pub use api::open::Open;
 #[cfg(feature = "plugins")]
 pub use api::plugins::Plugins;
+#[cfg(feature = "shell")]
+pub use api::processes::Processes;
 pub use api::providers::Providers;
 pub use api::research::ResearchBuilder;
 pub use api::run::{Run, RunBuilder};

@@ -80,10 +80,10 @@ async fn a_model_gets_two_corrections_in_a_row() {
     let wrong = |model: ScriptedModel| {
         model
             .call("fill", json!({"n": 2_000_000}))
-            .calls([("nope", json!({})), ("fill", json!({}))])
+            .calls([("fill", json!({"m": 1})), ("fill", json!({}))])
     };
     let model = wrong(wrong(ScriptedModel::new()).call("fill", json!({"n": 2})))
-        .call("fill", json!({"n": "3"}));
+        .call("fill", json!({"n": "three"}));
     let colossus = world
         .open()
         .model(model.say("unreached"))

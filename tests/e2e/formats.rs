@@ -63,7 +63,7 @@ fn capture(name: &str) -> Vec<u8> {
 /// Returns how a run ends, whether its usage is estimated, and its messages with their calls.
 async fn outcome(format: Format, turn: Turn) -> (Option<ErrorKind>, bool, Vec<String>) {
     let world = World::new();
-    let server = Server::new([turn]);
+    let server = Server::answering(move |_| turn.clone());
     let open = world
         .open()
         .model(server.speaking(format).max_retries(0))
@@ -104,6 +104,11 @@ async fn streams_recorded_from_llama_cpp_parse() {
         };
         let (ending, is_estimated, messages) = outcome(format, Turn::raw(capture(name))).await;
         assert_eq!(ending, expected_ending, "{name}");
+        // The runtime's own notes are in brackets.
+        let messages: Vec<_> = messages
+            .iter()
+            .filter(|text| !text.starts_with('['))
+            .collect();
         assert_eq!(messages, expected_messages, "{name}");
         assert!(
             !is_estimated || !matches!(recorded, Recorded::Call),

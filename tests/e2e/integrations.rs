@@ -190,7 +190,8 @@ fn a_large_document_can_be_filtered_and_stays_out_of_the_prompt() {
         panic!()
     };
     assert!(
-        first.tools == ["tool.search"] && second.tools == ["tool.search", "big.things_get-1077"]
+        first.tools == ["tool.search", "tool.call"]
+            && second.tools == ["tool.search", "tool.call", "big.things_get-1077"]
     );
     assert_has(third.messages[4].content(), "found");
     world.cli(&["integrations", "disconnect", "big"]).json(0);

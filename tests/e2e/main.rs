@@ -12,6 +12,7 @@ mod chat;
 mod children;
 mod cli;
 mod codex;
+mod coding;
 mod company_network;
 mod configuration;
 mod context;

@@ -291,7 +291,7 @@ async fn an_endless_list_is_cut_and_a_large_catalogue_is_searched() {
             model.requests()[1].tools.len(),
             model.requests()[2].tools.len()
         ),
-        (Completed, 4, 5)
+        (Completed, 5, 6)
     );
 
     let narrow = colossus.for_caller(Caller::user("u").tools(["tool.search"]));

@@ -22,6 +22,7 @@ const LOCAL_ROUTES: &[(&str, &[&str])] = &[
     (
         "it is an interface itself",
         &[
+            "acp",
             "tui",
             "worker",
             "api.call",
@@ -43,6 +44,7 @@ const LOCAL_ROUTES: &[(&str, &[&str])] = &[
         "it reads or writes the configuration, before a workspace is open",
         &[
             "config.init",
+            "state.adopt",
             "config.show",
             "config.trust",
             "mcp.add",

@@ -1,7 +1,7 @@
 //! The sandbox of commands. Each test of a protection also shows that the same command succeeds
 //! unconfined.
 
-mod kernel;
+pub mod kernel;
 mod no_namespaces;
 mod repositories;
 mod sockets;

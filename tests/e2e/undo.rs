@@ -94,6 +94,7 @@ async fn it_restores_every_file_or_none() {
         write("edited", "one"),
         write("new/made", "x"),
         sh("touch ran; echo more >> edited"),
+        ("filesystem.read", json!({"path": "edited"})),
         write("edited", "two"),
         (
             "patch.apply",

@@ -1,8 +1,9 @@
-//! `colossus api`: any operation by its name, and the sidecar that serves them all.
+//! `colossus api`: any operation by its name, and the servers for programs and editors.
 
 use colossus_sdk::operations::{self, Effect, OperationCall};
 use colossus_sdk::{ApprovalMode, Colossus, Error, ErrorKind, Result, Trust};
 use serde_json::{Value, json};
+use std::path::Path;
 
 use super::common::follow::{StopRequest, follow_work};
 use crate::args::{Global, json_object};
@@ -59,6 +60,25 @@ pub async fn serve_stdio(global: &Global) -> Result<Exit> {
         options.builder().on_repository_config(|_| Trust::Refuse)
     };
     let serve = || operations::serve_stdio(open, std::io::stdin(), std::io::stdout());
+    follow_work(serve, false, Output::new(Format::Json)).await?;
+    Ok(Exit::Done)
+}
+
+/// Serves an editor on stdin and stdout until stdin ends.
+pub async fn serve_acp(global: &Global) -> Result<Exit> {
+    let folder = global
+        .workspace
+        .canonicalize()
+        .unwrap_or_else(|_| global.workspace.clone());
+    let global = global.clone();
+    let open = move |folder: &Path| {
+        let options = Global {
+            workspace: folder.into(),
+            ..global.clone()
+        };
+        options.builder().on_repository_config(|_| Trust::Refuse)
+    };
+    let serve = || operations::serve_acp(open, folder, std::io::stdin(), std::io::stdout());
     follow_work(serve, false, Output::new(Format::Json)).await?;
     Ok(Exit::Done)
 }

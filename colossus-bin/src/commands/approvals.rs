@@ -8,6 +8,7 @@ use colossus_sdk::{
 use crate::args::{Global, WithinPage, json_object};
 use crate::output::{Exit, Output, or_blank};
 use crate::prompts::describe_approval;
+use crate::prompts::{describe_rule, proposed_rules};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -20,9 +21,19 @@ pub enum Command {
         /// Make the call with these arguments instead; they are checked and decided afresh
         #[arg(long, value_name = "JSON", value_parser = json_object)]
         arguments: Option<serde_json::Value>,
+        /// Also save the standing rules that the request proposes
+        #[arg(long, conflicts_with = "arguments")]
+        always: bool,
     },
     /// Refuse one request
     Deny(Details),
+    /// List the standing rules: the first words of commands that need no approval
+    Rules,
+    /// Remove a standing rule from the configuration
+    RemoveRule {
+        #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<String>,
+    },
 }
 
 /// What both answers have.
@@ -50,11 +61,44 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
                 waiting.iter().map(describe_entry).collect()
             })
         }
-        Command::Approve { details, arguments } => {
-            answer(details, Answer::Approve, arguments, global, output).await
+        Command::Rules => {
+            let rules = global.open_settings().await?.approvals().rules().await?;
+            output.show(&rules, |rules| describe_rules(rules))
+        }
+        Command::RemoveRule { words } => {
+            let rules = global
+                .builder()
+                .in_memory()
+                .await?
+                .approvals()
+                .remove_rule(words)
+                .await?;
+            output.show(&rules, |rules| describe_rules(rules))
+        }
+        Command::Approve {
+            details,
+            arguments,
+            always,
+        } => {
+            let yes = if always {
+                Answer::ApproveAlways
+            } else {
+                Answer::Approve
+            };
+            answer(details, yes, arguments, global, output).await
         }
         Command::Deny(details) => answer(details, Answer::Deny, None, global, output).await,
     }
+}
+
+fn describe_rules(rules: &[Vec<String>]) -> String {
+    if rules.is_empty() {
+        return "none".into();
+    }
+    rules
+        .iter()
+        .map(|words| describe_rule(words) + "\n")
+        .collect()
 }
 
 fn describe_entry(approval: &Approval) -> String {
@@ -64,7 +108,10 @@ fn describe_entry(approval: &Approval) -> String {
         (None, Some(id)) => format!("run {id}"),
         (None, None) => or_blank(request.call_id.as_ref()),
     };
-    let details = describe_approval(approval);
+    let mut details = describe_approval(approval);
+    if let Some(rules) = proposed_rules(approval) {
+        details += &format!("with --always, {rules} will need no approval\n");
+    }
     format!("approval {} of {asker}\n{details}\n", approval.id)
 }
 

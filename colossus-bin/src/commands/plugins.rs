@@ -161,6 +161,9 @@ fn describe_plugin(plugin: &PluginInfo) -> String {
     for agent in &plugin.agents {
         add_line(format!("agent {agent}"));
     }
+    for hook in &plugin.hooks {
+        add_line(format!("hook {hook}"));
+    }
     for (name, endpoint) in &plugin.servers {
         add_line(format!("server {name}: {endpoint}"));
     }

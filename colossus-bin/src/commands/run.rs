@@ -6,8 +6,8 @@ use colossus_sdk::operations::replies::RunReply;
 use colossus_sdk::{ApprovalMode, Error, ErrorKind, PlanId, Result};
 
 use super::common::evidence::export_evidence;
-use super::common::follow::follow_run;
-use super::common::input::{argument_or_stdin, read_attachment};
+use super::common::follow::{follow_run, print_events};
+use super::common::input::{argument_or_stdin, piped_attachment, read_attachment, read_schema};
 use super::common::session::SessionToContinue;
 use super::goals::{self, StopConditions};
 use crate::args::Global;
@@ -18,7 +18,7 @@ use crate::terminal::note;
 // repeated.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What to do; read from stdin if absent
+    /// What to do; read from stdin if absent. Beside it, stdin is sent as an attachment
     prompt: Option<String>,
     /// Start this skill, command or SERVER:PROMPT; the prompt is then its arguments
     #[arg(long, value_name = "NAME", conflicts_with = "execute_plan")]
@@ -34,6 +34,15 @@ pub struct Arguments {
     /// Show text and tool activity on stderr as they happen; a terminal always gets them
     #[arg(long)]
     stream: bool,
+    /// Print each event as one line of JSON; the last is the finished run
+    #[arg(long, conflicts_with_all = ["stream", "queued", "goal"])]
+    events: bool,
+    /// The most turns that the run may take [default: agent.maxTurns]
+    #[arg(long, value_name = "COUNT", conflicts_with = "goal")]
+    max_turns: Option<u32>,
+    /// Make the answer a JSON value that fits the JSON Schema in this file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["plan", "goal"])]
+    output_schema: Option<PathBuf>,
     /// Only record the run, for a worker
     #[arg(long, conflicts_with_all = ["stream", "execute_plan"])]
     queued: bool,
@@ -86,6 +95,7 @@ async fn execute_as_goal(
 
 async fn execute_as_run(arguments: Arguments, global: &Global, output: Output) -> Result<Exit> {
     // The input is read first, so that a mistake in it opens nothing.
+    let has_own_prompt = arguments.prompt.is_some() || arguments.skill.is_some();
     let prompt = match arguments.execute_plan {
         Some(_) => String::new(),
         None if arguments.skill.is_some() => arguments.prompt.unwrap_or_default(),
@@ -95,6 +105,15 @@ async fn execute_as_run(arguments: Arguments, global: &Global, output: Output) -
     for path in &arguments.attach {
         attachments.push(read_attachment(path)?);
     }
+
+    if has_own_prompt {
+        attachments.extend(piped_attachment()?);
+    }
+    let output_schema = arguments
+        .output_schema
+        .as_deref()
+        .map(read_schema)
+        .transpose()?;
 
     let colossus = global.open_for_run(ApprovalMode::Deny).await?;
     if colossus.providers().models().is_empty() {
@@ -125,12 +144,23 @@ async fn execute_as_run(arguments: Arguments, global: &Global, output: Output) -
         run = run.role(role);
     }
 
+    if let Some(turns) = arguments.max_turns {
+        run = run.max_turns(turns);
+    }
+    if let Some(schema) = output_schema {
+        run = run.output_schema(schema);
+    }
+
     if arguments.queued {
         let queued = run.queue(arguments.idempotency_key.as_deref()).await?;
         let text = format!("run {} is {}", queued.id, queued.status);
         return output.show(&RunReply::from(queued), |_| text);
     }
-    let exit = follow_run(run.start(), arguments.stream, output).await?;
+    let exit = if arguments.events {
+        print_events(run.start()).await?
+    } else {
+        follow_run(run.start(), arguments.stream, output).await?
+    };
     export_evidence(&colossus).await;
     Ok(exit)
 }

@@ -185,6 +185,9 @@ fn describe_replay(replay: &Replay) -> String {
 /// Says what an undo put back, what it could not, and where the other versions are kept.
 pub fn describe_undone(undone: &Undone) -> String {
     let mut lines = Vec::new();
+    for command in &undone.stopped_commands {
+        lines.push(format!("stopped {}", shorten(command, 200)));
+    }
     for path in &undone.restored {
         lines.push(format!("undid the changes to {}", shorten(path, 4096)));
     }

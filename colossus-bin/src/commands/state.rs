@@ -22,6 +22,15 @@ pub enum Command {
         #[arg(long, value_name = "CONFIG")]
         to: PathBuf,
     },
+    /// Take over the sessions that this folder had before it was renamed
+    Adopt {
+        /// The path that it had [default: the latest that is known]
+        #[arg(long, value_name = "PATH")]
+        from: Option<PathBuf>,
+        /// Set aside the state that it has by now, which is kept
+        #[arg(long)]
+        replace: bool,
+    },
     /// Derive every index again from the records
     RebuildIndexes,
 }
@@ -44,6 +53,14 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
             let destination = global.builder().config_file(to);
             let verification = with_timer("Copying", audit.copy_to(destination)).await?;
             show_verification(&verification, output)
+        }
+        Command::Adopt { from, replace } => {
+            let earlier = global.builder().adopt_state(from, replace).await?;
+            let earlier = earlier.to_string_lossy();
+            let reply = serde_json::json!({"adopted_from": earlier});
+            output.show(&reply, |_| {
+                format!("this folder now has the sessions of {earlier}")
+            })
         }
         Command::RebuildIndexes => {
             let audit = global.builder().await?.audit();

@@ -7,10 +7,12 @@ use std::time::Duration;
 use colossus_sdk::SessionId;
 use crossterm::event::{Event, EventStream, KeyCode, KeyEventKind, KeyModifiers};
 use futures_util::StreamExt;
+use ratatui::style::Stylize;
 use tokio::time::{Instant, sleep_until};
 
+use super::editor;
 use super::messages::ViewInbox;
-use super::screen::Screen;
+use super::screen::{Frame, Screen};
 use super::view::{SPINNER_STEP, View};
 use crate::interrupts::Interrupts;
 use crate::output::Exit;
@@ -33,7 +35,7 @@ pub async fn run(
     mut inbox: ViewInbox,
 ) -> io::Result<Ending> {
     let mut interrupts = Interrupts::listen();
-    let screen = Screen::acquire()?;
+    let mut screen = Screen::acquire()?;
     let mut input = EventStream::new();
     let mut conversation = pin!(conversation);
     let mut height = fit_to_screen(&mut view);
@@ -55,7 +57,13 @@ pub async fn run(
             biased;
             () = sleep_until(next_frame.unwrap_or(drawn_at)), if wants_frame => {
                 let finished = view.transcript.take_finished();
-                terminal_error = screen.draw(&finished, &view.live_rows(height)).err();
+                let frame = Frame {
+                    finished: &finished,
+                    live: &view.live_rows(height),
+                    has_cursor: view.wants_cursor(),
+                    rings_bell: view.take_bell(),
+                };
+                terminal_error = screen.draw(&frame).err();
                 drawn_at = Instant::now();
                 next_frame = view.is_spinner_shown().then(|| drawn_at + SPINNER_STEP);
                 continue;
@@ -72,6 +80,13 @@ pub async fn run(
                     match (key.code, key.modifiers) {
                         (KeyCode::Char('z'), KeyModifiers::CONTROL) => {
                             screen.suspend();
+                            height = fit_to_screen(&mut view);
+                        }
+                        (KeyCode::Char('g'), KeyModifiers::CONTROL) => {
+                            // The stream would take the editor's keys.
+                            drop(input);
+                            edit_draft(&mut view, &mut screen).await;
+                            input = EventStream::new();
                             height = fit_to_screen(&mut view);
                         }
                         (KeyCode::Char('c'), KeyModifiers::CONTROL) if view.is_leaving() => {
@@ -99,7 +114,10 @@ pub async fn run(
     apply_waiting_updates(&mut inbox, &mut view);
     let last_frame = match terminal_error {
         Some(error) => Err(error),
-        None => screen.draw(&view.transcript.take_finished(), &[]),
+        None => screen.draw(&Frame {
+            finished: &view.transcript.take_finished(),
+            ..Frame::default()
+        }),
     };
     // After a hang-up the terminal has gone, which is then no further failure.
     let exit = if is_interrupted {
@@ -109,6 +127,19 @@ pub async fn run(
         Exit::Done
     };
     Ok(Ending { exit, session })
+}
+
+/// Hands the terminal to the person's editor, and makes what they save the draft.
+async fn edit_draft(view: &mut View, screen: &mut Screen) {
+    screen.release();
+    let draft = view.composer.text();
+    let edited = tokio::task::spawn_blocking(move || editor::edit(&draft)).await;
+    match edited.map_err(io::Error::other).flatten() {
+        Ok(text) => view.composer.set_text(&text),
+        Err(error) => view
+            .transcript
+            .show_notice(format!("The editor cannot be used: {error}").red()),
+    }
 }
 
 /// Gives the view the screen's width, and returns its height.

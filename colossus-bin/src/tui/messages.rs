@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use colossus_sdk::{ActionClass, Answer, Approval, Message, RunEvent};
+use colossus_sdk::{ActionClass, Answer, Approval, EffectRequest, Message, RunEvent};
 use ratatui::style::Stylize;
 use ratatui::text::Span;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use super::input::slash::Turn;
 use super::render::highlight::diff_line;
@@ -14,6 +14,7 @@ use super::render::status::Status;
 use super::render::text::Paragraph;
 use super::render::transcript::AskingCall;
 use crate::prompts::exact_request;
+use crate::prompts::proposed_rules;
 
 /// How long the asker of a dismissed question waits before it hears so. A cancellation or a
 /// steering message came in the answer's place, and should reach the run first.
@@ -74,6 +75,8 @@ impl AnswerForm {
 pub struct ViewHandle {
     updates: mpsc::UnboundedSender<Update>,
     questions: mpsc::UnboundedSender<Question>,
+    /// The line of the `!COMMAND` that is being run. Typing it was its approval.
+    pub typed_line: watch::Sender<Option<String>>,
 }
 
 /// Receives what a [`ViewHandle`] sends.
@@ -90,6 +93,7 @@ pub fn view_channel() -> (ViewHandle, ViewInbox) {
     let handle = ViewHandle {
         updates: update_sender,
         questions: question_sender,
+        typed_line: watch::Sender::new(None),
     };
     (handle, ViewInbox { updates, questions })
 }
@@ -120,20 +124,34 @@ impl ViewHandle {
     /// Shows all of a request, and asks whether to allow it. No answer is a denial.
     pub async fn ask_approval(self, approval: Approval) -> Answer {
         let request = &approval.request;
+        if self.is_typed_line(request) {
+            return Answer::Approve;
+        }
         let name = match &request.tool {
             Some(tool) => tool,
             None if request.arguments.get("undo").is_some() => "this undo",
             None => &request.action,
         };
         let call = request.run_id.zip(request.call_id.clone());
-        let menu = Menu::new([
-            Choice::with_key('y', "Yes"),
-            Choice::with_key(
-                's',
-                "Yes, and this exact request for the rest of the session",
+        let mut answers = vec![
+            (Answer::Approve, Choice::with_key('y', "Yes")),
+            (
+                Answer::ApproveForSession,
+                Choice::with_key(
+                    's',
+                    "Yes, and this exact request for the rest of the session",
+                ),
             ),
-            Choice::with_key('n', "No"),
-        ]);
+        ];
+        if let Some(rules) = proposed_rules(&approval) {
+            answers.push((
+                Answer::ApproveAlways,
+                Choice::with_key('a', &format!("Yes, and always {rules}")),
+            ));
+        }
+        answers.push((Answer::Deny, Choice::with_key('n', "No")));
+        let (answers, choices): (Vec<_>, Vec<_>) = answers.into_iter().unzip();
+        let menu = Menu::new(choices);
         let (reply, answer) = oneshot::channel();
         let question = Question {
             lines: approval_lines(name, &approval),
@@ -141,11 +159,19 @@ impl ViewHandle {
             title: format!("Allow {name}?"),
             form: AnswerForm::Choice(menu, reply),
         };
-        match self.ask(question, answer).await {
-            Some(0) => Answer::Approve,
-            Some(1) => Answer::ApproveForSession,
-            _ => Answer::Deny,
-        }
+        self.ask(question, answer)
+            .await
+            .map_or(Answer::Deny, |index| answers[index])
+    }
+
+    fn is_typed_line(&self, request: &EffectRequest) -> bool {
+        let is_direct =
+            request.action == "shell.run" && request.run_id.is_none() && request.call_id.is_none();
+        let typed = self.typed_line.borrow();
+        is_direct
+            && typed
+                .as_ref()
+                .is_some_and(|line| request.arguments == serde_json::json!({"command": line}))
     }
 
     /// Puts the model's question to the person. A blank answer is no answer.
@@ -194,6 +220,12 @@ fn approval_lines(name: &str, approval: &Approval) -> Vec<Paragraph> {
             line.to_owned().into()
         };
         lines.push(Paragraph::quoted(span));
+    }
+    // The menu cuts a long label short.
+    if let Some(rules) = proposed_rules(approval) {
+        lines.push(Paragraph::outcome(
+            format!("a rule could allow all that starts with {rules}").dim(),
+        ));
     }
     lines
 }

@@ -4,8 +4,10 @@
 //! and the [`view`] holds what is on the screen. The [`event_loop`] drives both.
 
 mod conversation;
+mod editor;
 mod event_loop;
 mod input;
+mod inspect;
 mod messages;
 mod render;
 mod screen;
@@ -29,13 +31,16 @@ use crate::commands::setup::guide_first_setup;
 use crate::output::{Exit, Format};
 use crate::terminal::{can_ask, note};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Arguments {
     /// A first prompt
     prompt: Option<String>,
     /// The model role or profile to start with [default: primary]
     #[arg(long)]
     role: Option<String>,
+    /// Do not ring the terminal's bell at a question, or after a long turn
+    #[arg(long)]
+    no_bell: bool,
     #[command(flatten)]
     session: SessionToContinue,
 }
@@ -65,7 +70,8 @@ pub async fn execute(arguments: Arguments, global: &Global) -> Result<Exit> {
     greet(&conversation);
 
     let completion = input::completion::Completion::new(global.workspace.clone(), skills);
-    let view = View::new(completion, request_sender, first_turn);
+    let mut view = View::new(completion, request_sender, first_turn);
+    view.has_bell = !arguments.no_bell;
     let ending = event_loop::run(view, conversation.serve(session), inbox)
         .await
         .map_err(|cause| {

@@ -1,13 +1,14 @@
 //! The terminal. Finished rows go to its own scrollback, and only the few live rows beneath them
 //! are ever redrawn.
 //!
-//! Between frames the hidden cursor rests on the first live row. A terminal keeps its cursor with
-//! its line however it reflows, so the live rows can be found again after any resize.
+//! Between frames the cursor rests in the composer, where an input method opens its window. A
+//! terminal keeps its cursor with its text when it wraps rows to a new width, so the first live row
+//! can be found again from there.
 
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crossterm::cursor::{Hide, MoveUp, Show};
+use crossterm::cursor::{Hide, MoveDown, MoveToColumn, MoveUp, Show};
 use crossterm::event::{
     DisableBracketedPaste, EnableBracketedPaste, KeyboardEnhancementFlags,
     PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
@@ -19,6 +20,8 @@ use crossterm::terminal::{
 };
 use crossterm::{execute, queue};
 use ratatui::backend::IntoCrossterm;
+use ratatui::style::Modifier;
+use ratatui::text::Span;
 
 use super::render::text::Row;
 
@@ -28,6 +31,21 @@ static IS_RAW: AtomicBool = AtomicBool::new(false);
 /// The terminal, in raw mode until this is dropped.
 pub struct Screen {
     has_colour: bool,
+    /// False for a terminal that cuts rows off when its window narrows.
+    wraps_again: bool,
+    /// The widths of the live rows above the cursor, and then of what is before it in its own row.
+    before_cursor: Vec<usize>,
+}
+
+/// What to draw.
+#[derive(Default)]
+pub struct Frame<'a> {
+    /// The rows to add to the scrollback.
+    pub finished: &'a [Row],
+    /// The rows to show beneath those. Reversed text in them marks the cursor.
+    pub live: &'a [Row],
+    pub has_cursor: bool,
+    pub rings_bell: bool,
 }
 
 /// The columns and rows that there are to draw in.
@@ -44,11 +62,20 @@ impl Screen {
             leave_raw_mode();
             report_panic(panic);
         }));
+        let is_plain_terminal = std::env::var("TERM").is_ok_and(|term| {
+            term == "linux"
+                || (term.starts_with("xterm") && std::env::var_os("XTERM_VERSION").is_some())
+        });
         // This comes first so that dropping it restores a terminal that was only half set up.
         let screen = Self {
+            wraps_again: !is_plain_terminal,
+            before_cursor: Vec::new(),
             has_colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
         };
         enter_raw_mode()?;
+        // When rows wrap again, the top ones go to the scrollback, from where none can be erased. So
+        // the live rows start as far from the top as they can.
+        execute!(io::stdout(), MoveDown(Self::size().height as u16))?;
         Ok(screen)
     }
 
@@ -64,13 +91,14 @@ impl Screen {
         }
     }
 
-    /// Adds `finished` to the scrollback, and shows `live` beneath it, or as much of its end as
-    /// there is room for.
-    pub fn draw(&self, finished: &[Row], live: &[Row]) -> io::Result<()> {
+    /// Draws a frame, with as much of the end of its live rows as there is room for.
+    pub fn draw(&mut self, contents: &Frame<'_>) -> io::Result<()> {
         enter_raw_mode()?;
+        let Frame { finished, live, .. } = *contents;
         let live = &live[live.len().saturating_sub(Self::size().height)..];
         let mut frame = Vec::new();
-        queue!(frame, BeginSynchronizedUpdate, Print('\r'))?;
+        queue!(frame, BeginSynchronizedUpdate, Hide)?;
+        self.move_to_first_live_row(&mut frame)?;
         for row in finished {
             self.write_row(&mut frame, row)?;
             queue!(frame, Print("\r\n"))?;
@@ -90,8 +118,17 @@ impl Screen {
             EnableLineWrap,
             Print('\r')
         )?;
-        if live.len() > 1 {
-            queue!(frame, MoveUp(live.len() as u16 - 1))?;
+        let cursor = find_cursor(live).filter(|_| contents.has_cursor);
+        self.before_cursor = cursor.unwrap_or_default();
+        let rows_below = live.len().saturating_sub(self.before_cursor.len().max(1));
+        if rows_below > 0 {
+            queue!(frame, MoveUp(rows_below as u16))?;
+        }
+        if let Some(&column) = self.before_cursor.last() {
+            queue!(frame, MoveToColumn(column as u16), Show)?;
+        }
+        if contents.rings_bell {
+            queue!(frame, Print('\x07'))?;
         }
         queue!(frame, EndSynchronizedUpdate)?;
 
@@ -100,10 +137,29 @@ impl Screen {
         stdout.flush()
     }
 
+    fn move_to_first_live_row(&mut self, frame: &mut impl Write) -> io::Result<()> {
+        let columns = if self.wraps_again {
+            Self::size().width + 1
+        } else {
+            usize::MAX
+        };
+        let mut widths = std::mem::take(&mut self.before_cursor);
+        let within_own_row = widths.pop().unwrap_or(0) / columns;
+        let above: usize = widths
+            .iter()
+            .map(|width| width.div_ceil(columns).max(1))
+            .sum();
+        if above + within_own_row > 0 {
+            queue!(frame, MoveUp((above + within_own_row) as u16))?;
+        }
+        queue!(frame, Print('\r'))
+    }
+
     fn write_row(&self, frame: &mut Vec<u8>, row: &Row) -> io::Result<()> {
         queue!(frame, Clear(ClearType::CurrentLine))?;
         for span in row.iter() {
             let mut style = span.style;
+            style.add_modifier.remove(Modifier::REVERSED);
             if !self.has_colour {
                 style.fg = None;
                 style.bg = None;
@@ -114,9 +170,15 @@ impl Screen {
         Ok(())
     }
 
-    /// Stops the process, as Ctrl-Z does in a shell. The next frame enters raw mode again.
-    pub fn suspend(&self) {
+    /// Erases the live rows, and gives the terminal back until the next frame.
+    pub fn release(&mut self) {
+        let _ = self.move_to_first_live_row(&mut io::stdout());
         leave_raw_mode();
+    }
+
+    /// Stops the process, as Ctrl-Z does in a shell.
+    pub fn suspend(&mut self) {
+        self.release();
         #[cfg(unix)]
         let _ = rustix::process::kill_current_process_group(rustix::process::Signal::TSTP);
     }
@@ -124,8 +186,26 @@ impl Screen {
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        leave_raw_mode();
+        self.release();
     }
+}
+
+/// Returns the widths of the rows above the cursor's mark, and then its column.
+fn find_cursor(rows: &[Row]) -> Option<Vec<usize>> {
+    let is_mark = |span: &Span<'_>| span.style.add_modifier.contains(Modifier::REVERSED);
+    let index = rows.iter().rposition(|row| row.iter().any(is_mark))?;
+    let column = rows[index]
+        .iter()
+        .take_while(|span| !is_mark(span))
+        .map(Span::width)
+        .sum();
+    Some(
+        rows[..index]
+            .iter()
+            .map(Row::width)
+            .chain([column])
+            .collect(),
+    )
 }
 
 fn enter_raw_mode() -> io::Result<()> {

@@ -70,6 +70,11 @@ impl Conversation<'_> {
                 };
                 self.start_run(self.new_run(&prompt)).await?;
             }
+            TurnKind::Shell => self.run_line(&turn.text[1..]).await?,
+            TurnKind::Diff => self.show_diff().await?,
+            TurnKind::Status => self.show_status().await?,
+            TurnKind::Rules => self.review_rules().await?,
+            TurnKind::Stop => self.stop_command().await?,
             TurnKind::New => self.leave_session(),
             TurnKind::Sessions => self.choose_session().await?,
             TurnKind::Resume => self.resume_session(argument).await?,
@@ -266,6 +271,7 @@ impl Conversation<'_> {
             if self.undone.contains(&run) {
                 continue;
             }
+
             let undone = match self.local.runs().undo(run).await {
                 Err(error) if error.kind() == ErrorKind::Conflict => {
                     self.undone.insert(run);
@@ -274,7 +280,14 @@ impl Conversation<'_> {
                 outcome => outcome?,
             };
             self.undone.insert(run);
-            if !undone.restored.is_empty() || !undone.not_undone.is_empty() {
+            // The worker has the run's background commands, if it took the run.
+            if self.runner.is_connected() {
+                self.stop_commands_of(run).await?;
+            }
+            if !(undone.restored.is_empty()
+                && undone.not_undone.is_empty()
+                && undone.stopped_commands.is_empty())
+            {
                 self.inform(&describe_undone(&undone));
                 return Ok(());
             }
@@ -418,11 +431,11 @@ impl Conversation<'_> {
     }
 
     /// Shows a menu, and returns the index of the choice. Making none cancels the turn.
-    async fn choose(&self, title: &str, menu: Menu) -> Result<usize> {
+    pub(super) async fn choose(&self, title: &str, menu: Menu) -> Result<usize> {
         self.view.choose(title, menu).await.ok_or_else(cancelled)
     }
 
-    fn inform(&self, text: &str) {
+    pub(super) fn inform(&self, text: &str) {
         self.view.notify(text.to_owned().dim());
     }
 }

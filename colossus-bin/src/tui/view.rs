@@ -18,6 +18,8 @@ use super::render::transcript::Transcript;
 
 /// An Enter that comes sooner than this was not meant for a question that has just appeared.
 const READING_TIME: Duration = Duration::from_millis(400);
+/// After a turn that took this long, the person may be looking elsewhere.
+const LONG_TURN: Duration = Duration::from_secs(10);
 pub const SPINNER_STEP: Duration = Duration::from_millis(120);
 const SPINNER: [&str; 8] = ["⠋ ", "⠙ ", "⠹ ", "⠼ ", "⠴ ", "⠦ ", "⠧ ", "⠏ "];
 
@@ -25,7 +27,10 @@ const SPINNER: [&str; 8] = ["⠋ ", "⠙ ", "⠹ ", "⠼ ", "⠴ ", "⠦ ", "⠧
 pub struct View {
     pub transcript: Transcript,
     pub completion: Completion,
-    composer: Composer,
+    pub composer: Composer,
+    pub has_bell: bool,
+    /// True if the person's attention is needed, until the next frame has rung for it.
+    needs_attention: bool,
     status: Status,
     /// This is `None` once the person is leaving, which ends the conversation.
     requests: Option<mpsc::UnboundedSender<Request>>,
@@ -70,6 +75,8 @@ impl View {
             transcript: Transcript::default(),
             completion,
             composer: Composer::new(),
+            has_bell: true,
+            needs_attention: false,
             status: Status::default(),
             requests: Some(requests),
             busy_since: Some(Instant::now()),
@@ -91,6 +98,16 @@ impl View {
         self.question.is_some()
     }
 
+    /// Returns true once for each time that the bell is to ring.
+    pub fn take_bell(&mut self) -> bool {
+        std::mem::take(&mut self.needs_attention) && self.has_bell
+    }
+
+    /// Returns true unless frames follow each other by themselves, with nothing being typed.
+    pub fn wants_cursor(&self) -> bool {
+        !self.is_spinner_shown() || !self.composer.is_empty()
+    }
+
     fn is_busy(&self) -> bool {
         self.busy_since.is_some()
     }
@@ -100,6 +117,8 @@ impl View {
         if question.form.is_withdrawn() || self.is_leaving() {
             return;
         }
+        // A question without lines is a menu that the person has just asked for.
+        self.needs_attention |= !question.lines.is_empty();
         self.transcript.show_question(question.lines, question.call);
         if matches!(question.form, AnswerForm::Text(_)) && !self.composer.is_empty() {
             self.saved_draft = Some(self.composer.text());
@@ -144,7 +163,8 @@ impl View {
             Update::Status(status) => self.status = status,
             Update::History(prompts) => self.composer.extend_history(prompts),
             Update::TurnEnded { has_succeeded } => {
-                self.busy_since = None;
+                let took = self.busy_since.take().map(|since| since.elapsed());
+                self.needs_attention |= took >= Some(LONG_TURN);
                 self.transcript.end_work();
                 self.queue.end_turn(has_succeeded);
                 self.start_queued_turn();

@@ -51,6 +51,8 @@ pub enum Answer {
     ApproveForSession,
     /// Refuse it. The model is told, and the run goes on.
     Deny,
+    /// Allow it, and save the standing rules that it proposes, if any.
+    ApproveAlways,
 }
 
 type Handler<Request, Reply> = Box<dyn Fn(Request) -> BoxFuture<Reply> + Send + Sync>;

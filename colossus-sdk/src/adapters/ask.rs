@@ -29,7 +29,7 @@ pub(crate) fn tool(answer: Answerer) -> Tool {
         async move |Arguments { question }, cx: Cx| {
             // A person is asked one thing at a time.
             let call = cx.0.gateway_call()?;
-            let _turn = call.wait_to_ask().await?;
+            let _turn = call.wait_to_ask("the model asks a question").await?;
             let reply = match call.client() {
                 Some(client) => client.ask(question).await,
                 None => answer(question).await,

@@ -15,6 +15,7 @@ use colossus_core::gateway::{Operation, ToolAdapter};
 use colossus_core::ports::{Checkpoint, UndoStore};
 use serde_json::Value;
 
+use super::PlaceOptions;
 use super::caller_paths::{caller_folder, remove_caller_folder};
 use super::env_files::EnvFiles;
 use super::files::{Boundary, WorkspaceCopies, expand_home};
@@ -192,6 +193,10 @@ impl Shared {
             private: &self.private,
             scratch: self.scratch.as_ref().map(|top| part(top, "sandbox")),
             all_callers: Some(&self.top),
+            options: PlaceOptions {
+                shares_tmp: self.resources.boundary.options.shares_tmp,
+                ..PlaceOptions::default()
+            },
             // The workspace's redactor must not learn them, or one caller could choose what is
             // struck from the texts of all.
             env_files: Arc::new(EnvFiles::new(&path, None, Arc::default())),

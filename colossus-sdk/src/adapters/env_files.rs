@@ -27,6 +27,8 @@ const TIME_GRANULARITY: Duration = Duration::from_secs(2);
 /// The `.env` files of one workspace. A second search costs one `stat` for each folder.
 pub(crate) struct EnvFiles {
     workspace: PathBuf,
+    /// The folder in which the work is done, if `workspace` is the top of the repository around it.
+    package: Option<PathBuf>,
     /// A folder that is not searched.
     skipped: Option<PathBuf>,
     redactor: Arc<Redactor>,
@@ -62,10 +64,19 @@ impl EnvFiles {
     pub fn new(workspace: &Path, skipped: Option<PathBuf>, redactor: Arc<Redactor>) -> Self {
         Self {
             workspace: workspace.into(),
+            package: None,
             skipped,
             redactor,
             seen: Mutex::default(),
         }
+    }
+
+    /// Has the whole repository around the workspace searched too, if there is one.
+    pub fn within(mut self, repository: Option<PathBuf>) -> Self {
+        if let Some(top) = repository {
+            self.package = Some(std::mem::replace(&mut self.workspace, top));
+        }
+        self
     }
 
     /// Reads a file that a tool is about to use, if it is a `.env` file. This call blocks.
@@ -91,7 +102,9 @@ impl EnvFiles {
             return;
         }
         seen.searched_at = Some(Instant::now());
-        self.search(&mut seen, &self.workspace);
+        for root in self.package.iter().chain([&self.workspace]) {
+            self.search(&mut seen, root);
+        }
 
         // A package of a larger repository shares the files of the folders above it.
         let is_top = |folder: &Path| folder.join(".git").exists();

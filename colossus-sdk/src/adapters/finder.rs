@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use colossus_core::contracts::{CALL_TOOL, Error, ErrorKind};
 use colossus_core::contracts::{FoundTool, Result, provider_name};
 use colossus_core::domain::{ActionClass, clip};
 use colossus_core::gateway::{Call, Operation};
@@ -9,12 +10,20 @@ use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use serde_json::{Map, Value};
 
 use crate::base::Tool;
+use crate::base::to_json;
 
 const NAME: &str = "tool.search";
 /// The name of the tool, which no model sees, that gives one MCP server's [`Findings`].
 pub(crate) const LIST_WHOLE: &str = "mcp.tools_whole";
+/// The name of the tool, which no model sees, that is called before a session's first turn.
+pub(crate) const OFFER_SMALL: &str = "tool.offer_small";
+/// The most that servers may add to every request without being asked for.
+const MAX_OPENING_TOOLS: usize = 20;
+const MAX_OPENING_BYTES: usize = 16 << 10;
+
 const DEFAULT_LIMIT: usize = 8;
 const MAX_SUMMARY_BYTES: usize = 160;
 const MAX_WARNINGS: usize = 20;
@@ -54,6 +63,59 @@ pub(crate) fn tool(sources: &[String], servers: Vec<String>) -> Tool {
     Tool::staged(ActionClass::None, NAME, NAME, &description, prepare)
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Forwarded {
+    name: String,
+    #[expect(dead_code, reason = "the gateway reads them")]
+    arguments: Option<Map<String, Value>>,
+}
+
+/// Makes the tool [`CALL_TOOL`]. The gateway forwards each call that names a found tool, so only
+/// the others get here.
+pub(crate) fn call_tool() -> Tool {
+    let description = "Call a found tool that is not in your list.";
+    let refuse = async |Forwarded { name, .. }| {
+        let error = Error::new(
+            ErrorKind::InvalidToolCall,
+            format!("no tool named {name:?} was found"),
+        );
+        Err(error
+            .with_remedy("call it directly if it is in your list, and otherwise search for it"))
+    };
+    Tool::staged(ActionClass::None, CALL_TOOL, CALL_TOOL, description, refuse)
+}
+
+/// Makes the tool [`OFFER_SMALL`], which offers a model all the tools of these servers if they are
+/// few.
+pub(crate) fn opening_tool(servers: Vec<String>) -> Tool {
+    let prepare = async move |_: Map<String, Value>| {
+        Ok(Operation::new(servers, async |permit, call| {
+            let servers = permit.into_request();
+            let (mut findings, instructions) = all_tools(&servers, &call).await;
+            findings.tools.retain(|tool| tool.via.is_some());
+            let bytes = to_json(&findings.tools)?.len();
+            if findings.tools.len() <= MAX_OPENING_TOOLS
+                && bytes <= MAX_OPENING_BYTES
+                && !call.is_reviewed()
+            {
+                call.offer(findings.tools);
+                for (server, said) in instructions {
+                    call.tell(instructions_note(server, &said));
+                }
+            }
+            Ok(String::new())
+        }))
+    };
+    Tool::staged(
+        ActionClass::None,
+        OFFER_SMALL,
+        NAME,
+        "Offer the tools of small servers.",
+        prepare,
+    )
+}
+
 /// Offers the model the tools that match best, and returns what to tell it.
 async fn search(arguments: Arguments, servers: &[String], call: &Call) -> Result<String> {
     let (
@@ -88,7 +150,7 @@ async fn search(arguments: Arguments, servers: &[String], call: &Call) -> Result
             text += &instructions_note(server, &said);
         }
     }
-    call.offer(tools);
+    text += &call.offer(tools);
     Ok(text + &warning_lines(&warnings))
 }
 
@@ -98,10 +160,7 @@ async fn all_tools<'a>(servers: &'a [String], call: &Call) -> (Findings, Vec<(&'
     let mut all = Findings::default();
     let mut instructions = Vec::new();
     for spec in call.deferred_tools() {
-        all.tools.push(FoundTool {
-            spec: spec.clone(),
-            via: None,
-        });
+        all.tools.push(FoundTool::new(spec.clone(), None));
     }
     if !call.may_use("mcp.call") {
         return (all, instructions);

@@ -14,6 +14,7 @@ mod credentials;
 #[cfg(any(feature = "shell", feature = "network"))]
 mod destinations;
 mod echo;
+pub(crate) mod enclosing;
 #[cfg(feature = "files")]
 pub(crate) mod env_files;
 pub(crate) mod export;
@@ -75,6 +76,12 @@ mod repositories;
 mod resources;
 #[cfg(any(feature = "mcp", feature = "integrations"))]
 mod schema;
+#[cfg(feature = "files")]
+#[cfg_attr(
+    not(feature = "shell"),
+    allow(dead_code, reason = "only commands need the rest")
+)]
+mod scratch;
 #[cfg(feature = "search")]
 pub(crate) mod search;
 #[cfg(feature = "shell")]
@@ -115,6 +122,8 @@ pub(crate) use caller_folders::{CallerFolders, UndoSettings};
 pub(crate) use connector::Connector;
 pub(crate) use credentials::Credentials;
 pub(crate) use echo::Echo;
+#[cfg(feature = "acp")]
+pub(crate) use files::hunk_texts;
 #[cfg(feature = "files")]
 pub(crate) use files::{Boundary, READ_WHOLE, WorkspaceCopies, file_hash, plan_undo};
 pub use memory::MemoryStore;
@@ -123,7 +132,7 @@ pub(crate) use no_files::{Boundary, file_hash};
 #[cfg(not(feature = "redb"))]
 pub(crate) use no_redb::file_store;
 pub(crate) use offer::Offer;
-pub(crate) use place::Place;
+pub(crate) use place::{Place, PlaceOptions};
 #[cfg(feature = "redb")]
 pub(crate) use redb::file_store;
 pub(crate) use resources::{ToolResources, built_in_tools};

@@ -44,6 +44,17 @@ impl Approvals {
         ops::approvals::show(&self.0, id).await
     }
 
+    /// Lists the standing rules, each as the first words of the commands that need no approval.
+    pub async fn rules(&self) -> Result<Vec<Vec<String>>> {
+        ops::approvals::rules(&self.0).await
+    }
+
+    /// Removes a standing rule, and returns the others. With [discovery](crate::Open::discover), it
+    /// is removed from the configuration's file too.
+    pub async fn remove_rule(&self, words: Vec<String>) -> Result<Vec<Vec<String>>> {
+        ops::approvals::remove_rule(&self.0, words).await
+    }
+
     /// Prepares the answer to an approval of the caller's, or of one within it. Await it to give
     /// the answer, for good. A worker's run is then queued again, and any other run waits for
     /// [`Runs::resume`](crate::Runs::resume).

@@ -111,6 +111,10 @@ impl Colossus {
     pub async fn shutdown(self) {
         if let Ok(local) = self.target.local("shut it down") {
             local.agent.control().shut_down().await;
+            local
+                .setup
+                .stop_background(local.agent.caller.id(), None)
+                .await;
         }
     }
 
@@ -122,6 +126,10 @@ impl Colossus {
     pub async fn drain(&self, grace: Duration) {
         if let Ok(local) = self.target.local("drain it") {
             local.agent.control().drain(grace).await;
+            local
+                .setup
+                .stop_background(local.agent.caller.id(), None)
+                .await;
         }
     }
 

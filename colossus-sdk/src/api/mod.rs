@@ -1,5 +1,6 @@
 //! The handles that an app uses.
 
+mod adopt;
 pub(crate) mod approvals;
 pub(crate) mod audit;
 mod audit_copies;
@@ -20,6 +21,8 @@ mod nested_effects;
 pub(crate) mod open;
 #[cfg(feature = "plugins")]
 pub(crate) mod plugins;
+#[cfg(feature = "shell")]
+pub(crate) mod processes;
 pub(crate) mod providers;
 pub(crate) mod research;
 pub(crate) mod run;

@@ -103,6 +103,18 @@ impl RunBuilder {
         self
     }
 
+    /// Replaces the workspace's limit on turns for this run. Through a worker, it can only lower it.
+    pub fn max_turns(mut self, turns: u32) -> Self {
+        self.request.max_turns = Some(turns);
+        self
+    }
+
+    /// Does what [`expecting`](Self::expecting) does, with a JSON Schema in place of a type.
+    pub fn output_schema(mut self, schema: serde_json::Value) -> Self {
+        self.request.output_schema = Some(schema);
+        self
+    }
+
     /// Runs in Plan Mode, in which the run can read but cannot change anything. Its answer becomes
     /// a draft plan, whose id is [`RunInfo::plan_id`].
     pub fn plan(mut self) -> Self {

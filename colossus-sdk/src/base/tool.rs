@@ -189,11 +189,39 @@ impl Tool {
         Self::described(spec, prepare)
     }
 
+    /// Makes a [staged](Self::staged) tool whose `prepare` is also given the caller's id.
+    #[cfg(feature = "files")]
+    pub(crate) fn staged_for_caller<A, P, Fut>(
+        class: ActionClass,
+        name: &str,
+        action: &str,
+        description: &str,
+        prepare: P,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema + Send + 'static,
+        P: FnOnce(String, A) -> Fut + Clone + Send + Sync + 'static,
+        Fut: Future<Output = Result<Operation>> + Send + 'static,
+    {
+        let mut spec = ToolSpec::new(name, description, class, schema_of::<A>());
+        spec.action = action.into();
+        Self::described_for_caller(spec, prepare)
+    }
+
     /// Makes a tool that first works out what a call would touch, and whose schema is given.
     pub(crate) fn described<A, P, Fut>(spec: ToolSpec, prepare: P) -> Self
     where
         A: DeserializeOwned + Send + 'static,
         P: FnOnce(A) -> Fut + Clone + Send + Sync + 'static,
+        Fut: Future<Output = Result<Operation>> + Send + 'static,
+    {
+        Self::described_for_caller(spec, move |_, arguments| prepare(arguments))
+    }
+
+    fn described_for_caller<A, P, Fut>(spec: ToolSpec, prepare: P) -> Self
+    where
+        A: DeserializeOwned + Send + 'static,
+        P: FnOnce(String, A) -> Fut + Clone + Send + Sync + 'static,
         Fut: Future<Output = Result<Operation>> + Send + 'static,
     {
         let staged = Staged {
@@ -292,16 +320,16 @@ struct Staged<A, P> {
 impl<A, P, Fut> ToolAdapter for Staged<A, P>
 where
     A: DeserializeOwned + Send + 'static,
-    P: FnOnce(A) -> Fut + Clone + Send + Sync + 'static,
+    P: FnOnce(String, A) -> Fut + Clone + Send + Sync + 'static,
     Fut: Future<Output = Result<Operation>> + Send + 'static,
 {
     fn spec(&self) -> &ToolSpec {
         &self.spec
     }
 
-    async fn prepare(&self, _: &str, arguments: &Value) -> Result<Operation> {
+    async fn prepare(&self, caller: &str, arguments: &Value) -> Result<Operation> {
         let arguments = parse_arguments(&self.spec.name, arguments)?;
-        self.prepare.clone()(arguments).await
+        self.prepare.clone()(caller.into(), arguments).await
     }
 }
 

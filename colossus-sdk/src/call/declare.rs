@@ -36,7 +36,8 @@ macro_rules! operations {
             ) -> Result<$reply> {
                 match target {
                     $crate::call::Target::Local(local) => {
-                        Bodies::$function(local $(, $field)*).await
+                        // Unboxed, the body would count against the recursion limit of an app's crate.
+                        Box::pin(Bodies::$function(local $(, $field)*)).await
                     }
                     #[cfg(feature = "worker")]
                     $crate::call::Target::Remote(remote) => {

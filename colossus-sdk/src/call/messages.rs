@@ -161,6 +161,10 @@ pub(crate) enum HookSubject {
     },
     /// What a model has said.
     OnAnswer { text: String },
+    /// The JSON of a run that has ended. The hook decides nothing.
+    AfterRun { text: String },
+    /// Why a run waits for a person. The hook decides nothing.
+    OnWaiting { text: String },
 }
 
 // What a client's tool or hook is told beside its input.

@@ -6,10 +6,11 @@ use colossus_core::contracts::{Caller, HostedTool, Result};
 use colossus_core::gateway::{EMBEDDING_ACTION, Gateway, MODEL_ACTION};
 
 use crate::base::{invalid, nearest};
+use crate::config::Document;
 use crate::home::Home;
 
 /// Built-in tools that only some builds or some hosts have. Any document may name them.
-const OPTIONAL_TOOLS: [&str; 28] = [
+const OPTIONAL_TOOLS: [&str; 30] = [
     HostedTool::CodeExecution.name(),
     HostedTool::WebSearch.name(),
     "filesystem.list",
@@ -33,7 +34,9 @@ const OPTIONAL_TOOLS: [&str; 28] = [
     "patch.apply",
     "patch.preview",
     "patch.reverse",
+    "shell.output",
     "shell.run",
+    "shell.stop",
     "skill.load",
     "user.ask",
     "web.fetch",
@@ -44,7 +47,12 @@ const OPTIONAL_TOOLS: [&str; 28] = [
 ///
 /// With `home`, the tools of its integrations count too, so that a rule can be in place before an
 /// integration is connected.
-pub(super) fn check(gateway: &Gateway, caller: &Caller, home: Option<&Home>) -> Result<()> {
+pub(super) fn check(
+    gateway: &Gateway,
+    document: &Document,
+    caller: &Caller,
+    home: Option<&Home>,
+) -> Result<()> {
     let access = &gateway.access;
     let specs = gateway.catalog.survey(access, caller);
     let mut tools: Vec<&str> = specs.iter().map(|(spec, _)| &*spec.name).collect();
@@ -66,21 +74,28 @@ pub(super) fn check(gateway: &Gateway, caller: &Caller, home: Option<&Home>) -> 
             return Ok(());
         };
         let best = nearest(name, known).unwrap_or_default();
-        let cause = format!("access.{list} lists `{name}`, which is the exact name of no {kind}");
+        let cause = format!("{list} lists `{name}`, which is the exact name of no {kind}");
         let remedy = format!(
             "did you mean `{best}`? If it is another program's tool, list it in \
              access.otherTools too"
         );
         Err(invalid(cause).with_remedy(remedy))
     };
+    for (_, name, program) in document.hooks.all() {
+        let names = program.tools.iter().flatten().cloned().collect();
+        check_list(&format!("hooks.{name}.tools"), &names, "tool", &tools)?;
+    }
     let check_tools = |list, names| check_list(list, names, "tool", &tools);
     let check_actions = |list, names| check_list(list, names, "action or tool", &actions);
 
-    check_tools("tools.include", &access.tools.include)?;
-    check_tools("tools.exclude", &access.tools.exclude)?;
-    check_actions("actions.allow", &access.actions.allow)?;
-    check_actions("actions.requireApproval", &access.actions.require_approval)?;
-    check_actions("actions.deny", &access.actions.deny)
+    check_tools("access.tools.include", &access.tools.include)?;
+    check_tools("access.tools.exclude", &access.tools.exclude)?;
+    check_actions("access.actions.allow", &access.actions.allow)?;
+    check_actions(
+        "access.actions.requireApproval",
+        &access.actions.require_approval,
+    )?;
+    check_actions("access.actions.deny", &access.actions.deny)
 }
 
 /// Whether an integration in the home has this tool, connected or not.

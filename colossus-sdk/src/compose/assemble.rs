@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use colossus_core::contracts::{Budget, Caller, Result};
 use colossus_core::domain::ApprovalMode;
-use colossus_core::gateway::{Gateway, RISK_ROLE, Redactor};
+use colossus_core::gateway::{CommandRules, Gateway, RISK_ROLE, Redactor};
 use colossus_core::ports::Store;
 
+use super::built_in_prompt::built_in_prompt;
 use super::instructions::InstructionFiles;
 use super::locations::{Locations, StateLocation};
 use super::options::Options;
@@ -45,13 +46,19 @@ pub(crate) struct Composed {
 
 /// Prepares everything but the store.
 ///
-/// It blocks the thread. The only file that it may write is the home's record of a repository's
-/// document.
+/// It blocks the thread. The only files that it may write are the home's records of a repository's
+/// document and of the workspace's path.
 pub(crate) fn compose(mut options: Options) -> Result<Composed> {
     // The configuration, and where the state is.
     let workspace = canonical_workspace(&options.workspace)?;
     let home = Home::locate(options.home.take());
     let selected = config::select(&mut options.choice, &workspace, &home)?;
+    // Only a person's own document is theirs to add to from a prompt.
+    let saved_rules = options
+        .choice
+        .discover
+        .then(|| config::SavedRules::of(&selected, &workspace, home.path()))
+        .flatten();
     let has_document = selected.config.is_some();
     let mut config = selected.config.unwrap_or_else(Config::embedded);
     add_host_choices(&mut config, &mut options)?;
@@ -82,6 +89,8 @@ pub(crate) fn compose(mut options: Options) -> Result<Composed> {
         warnings.push(SELF_REVIEW_WARNING.into());
     }
     warnings.extend(tools.warnings);
+    let renamed_from = locations.state.renamed_from.clone();
+    warnings.extend(renamed_from.as_deref().map(crate::home::renamed_notice));
     if document.sandbox.backend() == Backend::DangerFullAccess {
         warnings.push(NO_SANDBOX_WARNING.into());
     }
@@ -104,11 +113,16 @@ pub(crate) fn compose(mut options: Options) -> Result<Composed> {
             options.policy.take(),
         )?,
         traces_content: options.traces_content,
-        hooks: options
+        hooks: tools
             .hooks
-            .iter()
-            .map(|hook| hook.for_gateway())
+            .into_iter()
+            .chain(options.hooks.iter().map(|hook| hook.for_gateway()))
             .collect(),
+        command_rules: Arc::new(CommandRules::new(
+            &document.access.commands,
+            saved_rules.map(|rules| Arc::new(rules) as _),
+        )),
+        opening_tool: tools.opening_tool,
         require_post_effect: document.policy.require_post_effect,
         approval_mode: approval_mode(&options),
         approver: options.approver.take(),
@@ -132,9 +146,14 @@ pub(crate) fn compose(mut options: Options) -> Result<Composed> {
         unconfigured_roles,
     };
     check_handoffs(&gateway)?;
-    access_names::check(&gateway, &options.caller, locations.extensions_home())?;
+    access_names::check(
+        &gateway,
+        document,
+        &options.caller,
+        locations.extensions_home(),
+    )?;
 
-    let instructions = instruction_files(&mut options, &locations)?;
+    let instructions = instruction_files(&mut options, document, &locations)?;
     #[cfg(feature = "session-search")]
     let session_index = {
         let indexes = locations
@@ -157,6 +176,7 @@ pub(crate) fn compose(mut options: Options) -> Result<Composed> {
             colossus_home: locations.used_home,
             workspace_partition_id: locations.state.partition.map(|partition| partition.id),
             state_path: locations.state.path,
+            renamed_from,
         },
         instructions: Arc::new(instructions),
         worker_folder: locations.worker_folder,
@@ -273,13 +293,26 @@ fn approval_mode(options: &Options) -> ApprovalMode {
 }
 
 /// The sources of each run's instructions. Only discovery reads `AGENTS.md` files.
-fn instruction_files(options: &mut Options, locations: &Locations) -> Result<InstructionFiles> {
+fn instruction_files(
+    options: &mut Options,
+    document: &Document,
+    locations: &Locations,
+) -> Result<InstructionFiles> {
     let mut folders = Vec::new();
     if options.choice.discover {
         folders.push(("home", locations.home.checked()?));
+        folders.extend(
+            locations
+                .folders_above()
+                .into_iter()
+                .map(|folder| ("repository", folder.to_owned())),
+        );
         folders.push(("workspace", locations.workspace.clone()));
     }
+    let has_built_in = options.choice.discover && document.instructions.built_in;
     Ok(InstructionFiles {
+        built_in: has_built_in.then(|| built_in_prompt(document, locations)),
+        links: document.instructions.links(),
         folders,
         host: take(&mut options.instructions),
     })

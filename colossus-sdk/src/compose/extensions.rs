@@ -69,6 +69,9 @@ pub(crate) fn gather(
     if !cfg!(feature = "mcp") && !document.mcp.servers.is_empty() {
         return Err(not_built("MCP client", "mcp"));
     }
+    if !cfg!(feature = "shell") && !document.hooks.is_empty() {
+        return Err(not_built("hooks that are programs", "shell"));
+    }
     if !cfg!(feature = "search") && !document.search.profiles.is_empty() {
         return Err(not_built("web search", "search"));
     }

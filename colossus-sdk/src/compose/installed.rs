@@ -7,9 +7,11 @@ use colossus_core::contracts::Result;
 
 use super::locations::Locations;
 use super::options::Options;
+use crate::adapters::plugins::PluginHook;
 use crate::adapters::plugins::{Installation, Placement};
 use crate::adapters::skills::{Project, SKILL_FOLDERS, Skill, SkillOrigin, Skills, find_in};
 use crate::base::invalid;
+use crate::config::Backend;
 use crate::config::{Document, NamedAgent, ServerSettings};
 use crate::home::{Home, InstalledRecords};
 
@@ -18,6 +20,8 @@ pub(super) struct Installed {
     pub skills: Skills,
     pub agents: BTreeMap<String, NamedAgent>,
     pub servers: BTreeMap<String, (ServerSettings, Placement)>,
+    /// The plugins' hooks, each with its name.
+    pub hooks: Vec<(String, PluginHook)>,
     /// Why a skill or a plugin was left out, for each that was.
     pub warnings: Vec<String>,
 }
@@ -78,6 +82,23 @@ impl Installed {
         for (name, agent) in plugin.agents {
             let instructions = agent.instructions.replace("${CLAUDE_PLUGIN_ROOT}", &root);
             self.agents.insert(name, agent.instructions(instructions));
+        }
+        if document.sandbox.backend() == Backend::Oci && !plugin.hooks.is_empty() {
+            self.warnings.push(format!(
+                "the oci back end cannot run the hooks of the plugin {}",
+                info.id
+            ));
+        } else {
+            for (index, declared) in plugin.hooks.into_iter().enumerate() {
+                let placement = placement.clone();
+                self.hooks.push((
+                    format!("{}[{index}]", info.id),
+                    PluginHook {
+                        declared,
+                        placement,
+                    },
+                ));
+            }
         }
         for (name, server) in plugin.declared {
             let mut placement = placement.clone();

@@ -3,16 +3,17 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use colossus_core::contracts::{InstructionSource, Instructions, Result, sha256_hex};
+use colossus_core::contracts::{InstructionSource, Instructions, Result, Timestamp, sha256_hex};
 
 use crate::base::blocking;
-use crate::home::{Links, read_text};
-
-/// The limit for each of the two `AGENTS.md` files, so that together they stay within 128 KiB.
-const MAX_FILE_BYTES: u64 = 64 * 1024;
+use crate::home::{INSTRUCTIONS_FILE, Links, read_instructions};
 
 /// Where a run's instructions come from, weakest first.
 pub(crate) struct InstructionFiles {
+    /// Colossus's own text, if runs get it.
+    pub built_in: Option<String>,
+    /// Whether an `AGENTS.md` may be a link.
+    pub links: Links,
     /// Each folder that may hold an `AGENTS.md`, with its label.
     pub folders: Vec<(&'static str, PathBuf)>,
     /// The instructions that the host gave when it opened the workspace.
@@ -33,8 +34,8 @@ impl InstructionFiles {
     fn read(&self, own: Option<String>) -> Result<Instructions> {
         let mut parts = Vec::new();
         for (label, folder) in &self.folders {
-            let path = folder.join("AGENTS.md");
-            if let Some(text) = read_text(&path, MAX_FILE_BYTES, Links::Refuse)? {
+            let path = folder.join(INSTRUCTIONS_FILE);
+            if let Some(text) = read_instructions(&path, self.links)? {
                 parts.push((*label, text));
             }
         }
@@ -48,6 +49,10 @@ impl InstructionFiles {
         }
 
         let mut texts = Vec::new();
+        if let Some(text) = &self.built_in {
+            let now = Timestamp::now().to_string();
+            texts.push(format!("{text}\nDate: {now:.10} (UTC)"));
+        }
         let mut sources = Vec::new();
         for (label, text) in parts {
             sources.push(InstructionSource {

@@ -23,6 +23,8 @@ pub(super) struct StateLocation {
     pub path: Option<PathBuf>,
     /// The workspace's folder in the home, if the state is there or discovery is on.
     pub partition: Option<Partition>,
+    /// The workspace's earlier path, if it has no state yet and could adopt that one's.
+    pub renamed_from: Option<PathBuf>,
 }
 
 impl StateLocation {
@@ -49,6 +51,10 @@ impl StateLocation {
             (None, Location::HomeWorkspace) => {
                 let partition = Partition::of(&home.checked()?, workspace, &options.caller)?;
                 state.path = Some(partition.confine(configured_path)?);
+                state.renamed_from = partition.renamed_from();
+                if options.choice.discover && !options.read_only {
+                    partition.record_path()?;
+                }
                 state.partition = Some(partition);
             }
         }
@@ -111,6 +117,8 @@ impl StateLocation {
 
 /// The workspace, the home, the state, and the folders that the runtime keeps for itself.
 pub(super) struct Locations {
+    /// With discovery, the top of the repository of which the workspace is one folder.
+    pub repository: Option<PathBuf>,
     pub workspace: PathBuf,
     pub home: Home,
     /// The home's path, if this workspace uses the home at all.
@@ -148,7 +156,13 @@ impl Locations {
         let export_path = document.audit.exporter.path.as_ref();
         let uses_home = options.choice.discover || state.partition.is_some();
 
+        let repository = options
+            .choice
+            .discover
+            .then(|| adapters::enclosing::repository_around(&workspace))
+            .flatten();
         Ok(Self {
+            repository,
             used_home: if uses_home { home.path() } else { None },
             export_folder: export_path.map(|path| workspace.join(path)),
             uses_installed_extensions: options.choice.discover || options.uses_installed,
@@ -162,6 +176,21 @@ impl Locations {
         })
     }
 
+    /// The folders from the top of the repository down to the one that holds the workspace.
+    pub fn folders_above(&self) -> Vec<&Path> {
+        let Some(top) = &self.repository else {
+            return Vec::new();
+        };
+        let mut folders: Vec<_> = self
+            .workspace
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| folder.starts_with(top))
+            .collect();
+        folders.reverse();
+        folders
+    }
+
     /// The home, if the plugins and integrations that are installed there are to be used.
     pub fn extensions_home(&self) -> Option<&Home> {
         self.uses_installed_extensions.then_some(&self.home)
@@ -171,6 +200,11 @@ impl Locations {
     pub fn private_paths(&self) -> Vec<PathBuf> {
         let mut paths = Vec::new();
         paths.extend(self.home.path());
+        paths.extend(
+            self.folders_above()
+                .iter()
+                .map(|folder| folder.join(".colossus")),
+        );
         paths.extend(self.scratch_folder.clone());
         paths.extend(self.undo_folder.clone());
         paths.extend(self.anchor_path.clone());

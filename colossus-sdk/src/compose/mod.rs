@@ -2,6 +2,7 @@
 
 mod access_names;
 mod assemble;
+mod built_in_prompt;
 mod effective;
 pub(crate) mod extensions;
 #[cfg(feature = "plugins")]

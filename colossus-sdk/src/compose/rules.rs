@@ -123,6 +123,14 @@ fn add_denials(rules: &mut Rules, document: &Document, has_own_policy: bool) {
         let entry = format!("the settings with the hash {hash:.12}");
         restrict(rules, "policy", [entry]);
     }
+    for (point, _, program) in document.hooks.all() {
+        let hash = colossus_core::contracts::sha256_hex(serde_json::json!(program).to_string());
+        restrict(
+            rules,
+            "hooks",
+            [format!("the {point} hook with the hash {hash:.12}")],
+        );
+    }
     if has_own_policy {
         restrict(rules, "policy", ["a policy of the host's"]);
     }
@@ -149,6 +157,15 @@ fn add_access_profile(rules: &mut Rules, access: &Access) {
 
     if access.profile != AccessProfile::AllowAll {
         permit(rules, "access.actions.allow", &access.actions.allow);
+        permit(
+            rules,
+            "access.commands.allow",
+            access
+                .commands
+                .allow
+                .iter()
+                .map(|words| format!("{words:?}")),
+        );
     }
     if !access.tools.include.is_empty() || access.profile == AccessProfile::Pinned {
         permit(rules, "access.tools.include", &access.tools.include);
@@ -160,6 +177,10 @@ fn add_sandbox(rules: &mut Rules, sandbox: &Sandbox) {
     permit(rules, "sandbox.environment", &sandbox.environment);
     let limits = [
         ("sandbox.timeoutMs", sandbox.timeout_ms as f64),
+        (
+            "sandbox.backgroundTimeoutMs",
+            sandbox.background_timeout_ms as f64,
+        ),
         ("sandbox.maxProcesses", f64::from(sandbox.max_processes)),
         ("sandbox.maxMemoryBytes", sandbox.max_memory_bytes as f64),
     ];
@@ -184,6 +205,13 @@ fn add_sandbox(rules: &mut Rules, sandbox: &Sandbox) {
         rules,
         "sandbox.gitWrite",
         sandbox.git_write.then_some("a writable .git"),
+    );
+    permit(
+        rules,
+        "sandbox.readRepository",
+        sandbox
+            .read_repository
+            .then_some("the repository around the workspace"),
     );
     permit(
         rules,

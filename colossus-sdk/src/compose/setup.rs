@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use colossus_core::contracts::SessionId;
 use colossus_core::contracts::{Result, Rules};
 use colossus_core::journal::Journal;
 use schemars::JsonSchema;
@@ -74,6 +75,9 @@ pub struct Resolution {
     pub workspace_partition_id: Option<String>,
     /// The state file, where there is one.
     pub state_path: Option<PathBuf>,
+    /// The workspace's earlier path, if it has no state yet and could adopt that one's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<PathBuf>,
 }
 
 #[cfg(feature = "worker")]
@@ -87,6 +91,7 @@ impl Resolution {
             colossus_home: None,
             workspace_partition_id: None,
             state_path: None,
+            renamed_from: None,
         }
     }
 }
@@ -109,18 +114,31 @@ impl Setup {
         Ok((self.boundary.clone(), self.copies.clone()))
     }
 
+    /// Stops the background commands of a caller and of those within it, or only those of a session.
+    #[cfg_attr(not(feature = "shell"), allow(unused_variables))]
+    pub async fn stop_background(&self, caller_id: &str, session: Option<SessionId>) {
+        #[cfg(feature = "shell")]
+        self.runner
+            .background
+            .stop_all(caller_id, |command| {
+                session.is_none() || command.session_id == session
+            })
+            .await;
+    }
+
     /// Removes all files that are kept for a caller and for those within it. It may be repeated.
     #[cfg_attr(not(feature = "files"), allow(unused_variables))]
     pub async fn remove_caller_files(&self, caller_id: &str) -> Result<()> {
+        self.stop_background(caller_id, None).await;
         #[cfg(feature = "files")]
         if let Some(folders) = &self.caller_folders {
             folders.remove(caller_id).await?;
         }
-        #[cfg(feature = "shell")]
+        #[cfg(feature = "files")]
         {
-            let runner = self.runner.clone();
+            let scratch = self.boundary.scratch.clone();
             let caller_id = caller_id.to_owned();
-            crate::base::blocking(move || runner.remove_scratch(&caller_id)).await?;
+            crate::base::blocking(move || scratch.remove(&caller_id)).await?;
         }
         Ok(())
     }

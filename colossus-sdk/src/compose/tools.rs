@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use colossus_core::contracts::Result;
-use colossus_core::gateway::{Catalog, Redactor};
+use colossus_core::domain::{ActionClass, Verdict};
+use colossus_core::gateway::{Catalog, Hook, Redactor};
 use colossus_core::ports::SecretSource;
 
 use super::extensions::{self, Searched};
@@ -14,13 +15,17 @@ use crate::adapters;
 use crate::adapters::env_files::{EnvFiles, WorkspaceEnvFiles};
 #[cfg(feature = "memory")]
 use crate::adapters::recall::MemoryJournals;
-use crate::adapters::{Connector, Offer, Place, ToolResources};
+use crate::adapters::{Connector, Offer, Place, PlaceOptions, ToolResources};
 use crate::base::{Group, Tool};
-use crate::config::Document;
+use crate::config::{Backend, Document};
 
 /// A workspace's tools, with the parts of them that the gateway and the operations also use.
 pub(super) struct Tools {
     pub catalog: Catalog,
+    /// The hooks of the document and of plugins.
+    pub hooks: Vec<Hook>,
+    /// The tool that offers a new session the tools of small MCP servers, if there are any.
+    pub opening_tool: Option<&'static str>,
     /// Where the gateway learns the secrets to redact from what tools return.
     pub secret_sources: Vec<Arc<dyn SecretSource>>,
     /// Why an installed extension was left out, for each that was.
@@ -64,12 +69,12 @@ impl Tools {
         let all_callers = adapters::CallerFolders::top_of(&document.sandbox, &locations.workspace)?;
         #[cfg(not(feature = "files"))]
         let all_callers: Option<std::path::PathBuf> = None;
+        let place_options = place_options(options, document, has_document, locations);
         #[cfg(feature = "files")]
-        let env_files = Arc::new(EnvFiles::new(
-            &locations.workspace,
-            all_callers.clone(),
-            redactor.clone(),
-        ));
+        let env_files = {
+            let files = EnvFiles::new(&locations.workspace, all_callers.clone(), redactor.clone());
+            Arc::new(files.within(place_options.repository.clone()))
+        };
         let mut private_paths = locations.private_paths();
         // A server answers every caller, so the workspace's tools and servers reach none of these.
         private_paths.extend(all_callers.clone());
@@ -80,6 +85,7 @@ impl Tools {
             private: &private_paths,
             scratch: locations.scratch_folder.clone(),
             all_callers: None,
+            options: place_options,
             #[cfg(feature = "files")]
             env_files: env_files.clone(),
         };
@@ -133,6 +139,32 @@ impl Tools {
             ));
             extensions.add_servers(servers.collect(), options);
         }
+        #[cfg(feature = "shell")]
+        let hooks = document.hooks.all().map(|(point, name, program)| {
+            adapters::process::hooks::hook(
+                &name,
+                point,
+                program.tools.clone(),
+                program.clone(),
+                &resources.runner,
+            )
+        });
+        #[cfg(feature = "plugins")]
+        let hooks = hooks.chain(installed.hooks.into_iter().map(|(name, hook)| {
+            let tools = hook.declared.tools.clone();
+            adapters::process::hooks::hook(
+                &name,
+                hook.declared.point,
+                tools,
+                hook,
+                &resources.runner,
+            )
+        }));
+        #[cfg(feature = "shell")]
+        let hooks = hooks.collect();
+        #[cfg(not(feature = "shell"))]
+        let hooks = Vec::new();
+
         let agents = document.subagents.agents.clone();
         // An agent of the document replaces a plugin's of that name.
         #[cfg(feature = "plugins")]
@@ -188,7 +220,12 @@ impl Tools {
             base
         };
         let wants = |group: Group| has_document || options.groups.contains(&group);
-        offers.push(tool_search(extensions.searched, wants(Group::Work)));
+        let search = tool_search(extensions.searched, wants(Group::Work));
+        let call_found = Offer::extension(adapters::finder::call_tool(), search.lacks);
+        offers.extend([search, call_found]);
+        let opening = opening_offer(options, document);
+        let opening_tool = opening.as_ref().map(|_| adapters::finder::OFFER_SMALL);
+        offers.extend(opening);
         let catalog = catalog(&options.tools, offers, wants)?;
 
         let vault: Arc<dyn SecretSource> = connector.credentials.clone();
@@ -200,6 +237,8 @@ impl Tools {
 
         Ok(Self {
             catalog,
+            hooks,
+            opening_tool,
             secret_sources: [vault].into_iter().chain(workspace_secrets).collect(),
             warnings: extensions.warnings,
             agents,
@@ -221,6 +260,51 @@ impl Tools {
             servers: extensions.servers,
         })
     }
+}
+
+/// What tools get beyond the document's grants. Most of it is only for a person's own agent, which
+/// discovery stands for.
+fn place_options(
+    options: &Options,
+    document: &Document,
+    has_document: bool,
+    locations: &Locations,
+) -> PlaceOptions {
+    let sandbox = &document.sandbox;
+    #[cfg(feature = "shell")]
+    let has_commands = has_document || options.groups.contains(&Group::Shell);
+    #[cfg(not(feature = "shell"))]
+    let has_commands = {
+        let _ = has_document;
+        false
+    };
+    let reads_repository = sandbox.read_repository && sandbox.caller_folders.is_none();
+    PlaceOptions {
+        repository: locations.repository.clone().filter(|_| reads_repository),
+        instruction_links: options
+            .choice
+            .discover
+            .then(|| document.instructions.links()),
+        shares_tmp: has_commands && matches!(sandbox.backend(), Backend::Native | Backend::Oci),
+        may_widen: options.choice.discover,
+    }
+}
+
+/// Offers the tool that spares a model the search for the tools of a few servers, unless listing
+/// them would need an approval.
+fn opening_offer(options: &Options, document: &Document) -> Option<Offer> {
+    const MAX_SERVERS: usize = 3;
+    let servers: Vec<_> = document.mcp.servers.keys().cloned().collect();
+    let listing = document
+        .access
+        .decide_call(Some("mcp.tools"), "mcp.tools", ActionClass::Read);
+    let is_wanted = options.choice.discover
+        && (1..=MAX_SERVERS).contains(&servers.len())
+        && listing.verdict == Verdict::Allow;
+    is_wanted.then(|| Offer {
+        group: None,
+        ..Offer::extension(adapters::finder::opening_tool(servers), None)
+    })
 }
 
 /// Whether the host has chosen any tool that can read the workspace's files.

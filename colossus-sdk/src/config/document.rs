@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::evidence::AuditSettings;
 use super::extensions::{PluginSettings, PolicyBlock, SearchSettings};
+use super::hooks::HookSettings;
 use super::knowledge::KnowledgeSettings;
 use super::mcp::McpSettings;
 use super::models::Models;
@@ -20,6 +21,7 @@ use super::providers::Providers;
 use super::sandbox::Sandbox;
 use super::storage::{Location, Storage};
 use super::work::{MemorySettings, ResearchSettings, SubagentSettings, WorkflowSettings};
+use crate::home::Links;
 
 pub(crate) const SCHEMA_VERSION: u32 = 2;
 
@@ -39,6 +41,10 @@ pub(crate) struct Document {
     pub models: Models,
     #[serde(default)]
     pub agent: AgentLimits,
+    #[serde(default)]
+    pub instructions: InstructionSettings,
+    #[serde(default, skip_serializing_if = "HookSettings::is_empty")]
+    pub hooks: HookSettings,
     #[serde(default)]
     pub context: ContextSettings,
     #[serde(default)]
@@ -86,6 +92,8 @@ impl Document {
             providers: Providers::default(),
             models: Models::default(),
             agent: AgentLimits::default(),
+            instructions: InstructionSettings::default(),
+            hooks: HookSettings::default(),
             context: ContextSettings::default(),
             checkpoints: Checkpoints::default(),
             subagents: SubagentSettings::default(),
@@ -169,5 +177,33 @@ pub(crate) struct Checkpoints {
 impl Default for Checkpoints {
     fn default() -> Self {
         Self { enabled: true }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct InstructionSettings {
+    /// Whether runs are told the date, the folder, the sandbox and a way of working.
+    pub built_in: bool,
+    /// Whether an `AGENTS.md` that is a link is read.
+    pub follow_links: bool,
+}
+
+impl Default for InstructionSettings {
+    fn default() -> Self {
+        Self {
+            built_in: true,
+            follow_links: false,
+        }
+    }
+}
+
+impl InstructionSettings {
+    pub fn links(&self) -> Links {
+        if self.follow_links {
+            Links::Follow
+        } else {
+            Links::Refuse
+        }
     }
 }

@@ -10,6 +10,7 @@ mod document;
 mod edit;
 mod evidence;
 mod extensions;
+mod hooks;
 mod init;
 mod knowledge;
 mod mcp;
@@ -26,6 +27,7 @@ mod providers;
 pub(crate) mod quirks;
 mod rewrite;
 mod sandbox;
+mod saved_rules;
 mod select;
 mod setup;
 mod storage;
@@ -58,6 +60,7 @@ pub(crate) use models::{ModelProfile, Models};
 pub(crate) use named_agent::HandoffSettings;
 pub(crate) use named_agent::new_job;
 pub(crate) use provider_checks::check_provider;
+pub(crate) use saved_rules::SavedRules;
 pub(crate) use select::{DocumentChoice, GivenDocument, select, trust_repository};
 #[allow(unused_imports, reason = "which are used depends on the features")]
 pub(crate) use {
@@ -66,6 +69,7 @@ pub(crate) use {
     extensions::{
         PluginSettings, PolicyBlock, PolicyKind, SearchKind, SearchProfile, SearchSettings,
     },
+    hooks::HookProgram,
     knowledge::EmbeddingProfile,
     mcp::{IdentityProvider, MachineGrant, OAuthSettings, ServerSettings, Transport},
     models::ModelLimits,

@@ -11,11 +11,22 @@ pub(super) fn parse(text: &str) -> Option<Value> {
     yaml::read(text, "the configuration", yaml::Size::Small).ok()
 }
 
-/// Gives the text of `document`, by replacing only these `blocks` in `old_text`.
+/// Gives the text of `document`, by replacing only these `blocks` in `old_text`. A name such
+/// as `access.commands` replaces one field of a block, and keeps the comments on the others.
 ///
 /// If the old text is written so that this would not give `document`, as JSON is, the whole
 /// document is written afresh.
 pub(super) fn rewrite(old_text: &str, document: &Value, blocks: &[&str]) -> Result<String> {
+    if let [name] = blocks
+        && let Some((block, field)) = name.split_once('.')
+    {
+        let text = with_field(old_text, block, field, &document[block][field]);
+        return if parse(&text).as_ref() == Some(document) {
+            Ok(text)
+        } else {
+            rewrite(old_text, document, &[block])
+        };
+    }
     let mut text = without_replaced_blocks(old_text, blocks);
     for &name in blocks {
         if let Some(block) = document.get(name) {
@@ -29,6 +40,36 @@ pub(super) fn rewrite(old_text: &str, document: &Value, blocks: &[&str]) -> Resu
         text = text.replace('\n', "\r\n");
     }
     Ok(text)
+}
+
+/// Makes `value`, on one line, the first field of a block that is written over several lines.
+fn with_field(text: &str, block: &str, field: &str, value: &Value) -> String {
+    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let has_content = |line: &str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+    let mut new_text = String::new();
+    let mut is_in_block = false;
+    let mut is_in_field = false;
+    let mut field_depth = None;
+    for line in text.lines() {
+        let depth = line.len() - line.trim_start().len();
+        let name = line.trim_start().split_once(':').map(|(name, _)| name);
+        if has_content(line) && depth == 0 {
+            is_in_block = name == Some(block);
+            is_in_field = false;
+        } else if has_content(line) && is_in_block {
+            if field_depth.is_none() {
+                new_text += &format!("{}{field}: {value}{line_end}", &line[..depth]);
+            }
+            if depth == *field_depth.get_or_insert(depth) {
+                is_in_field = name == Some(field);
+            }
+        }
+        if !is_in_field || !has_content(line) {
+            new_text += line;
+            new_text += line_end;
+        }
+    }
+    new_text
 }
 
 /// Drops the lines of the replaced blocks, but for comments that start a line.

@@ -26,8 +26,12 @@ pub(crate) struct Sandbox {
     pub executables: Vec<PathBuf>,
     pub environment: Vec<String>,
     pub network_destinations: Vec<String>,
+    /// Whether tools may read the Git repository of which the workspace is one folder.
+    pub read_repository: bool,
     pub git_write: bool,
     pub timeout_ms: u64,
+    /// The longest that a command may run in the background.
+    pub background_timeout_ms: u64,
     pub max_output_bytes: u64,
     pub max_processes: u32,
     pub max_memory_bytes: u64,
@@ -49,6 +53,8 @@ impl Default for Sandbox {
             network_destinations: Vec::new(),
             git_write: false,
             timeout_ms: 600_000,
+            background_timeout_ms: 4 * 3_600_000,
+            read_repository: true,
             max_output_bytes: 4 << 20,
             max_processes: 512,
             max_memory_bytes: 4 << 30,
@@ -129,6 +135,11 @@ impl Sandbox {
         )?;
 
         ensure_in_range("sandbox.timeoutMs", self.timeout_ms, 1..=MAX_TIMEOUT_MS)?;
+        ensure_in_range(
+            "sandbox.backgroundTimeoutMs",
+            self.background_timeout_ms,
+            1..=MAX_TIMEOUT_MS,
+        )?;
         ensure_in_range(
             "sandbox.maxOutputBytes",
             self.max_output_bytes,

@@ -39,6 +39,16 @@ pub(super) fn document(document: &Document) -> Result<()> {
         knowledge.check(&document.providers)?;
     }
     document.handoffs.check()?;
+    document.hooks.check(sandbox)?;
+    let has_program = |rule: &Vec<String>| {
+        rule.first()
+            .is_some_and(|program| !program.is_empty() && !program.contains(' '))
+    };
+    ensure(
+        document.access.commands.allow.iter().all(has_program),
+        "a rule in access.commands.allow does not start with a program's name",
+        "list a command's first words one by one, like [cargo, test]",
+    )?;
     document.mcp.check(sandbox)?;
     document.plugins.check()?;
     document.search.check(listed_origins)?;
@@ -61,6 +71,11 @@ fn check_agent(agent: &AgentLimits) -> Result<()> {
 }
 
 fn check_context(context: &ContextSettings) -> Result<()> {
+    ensure_in_range(
+        "context.toolResultBytes",
+        context.tool_result_bytes as u64,
+        (64 << 10)..=(64 << 20),
+    )?;
     let target = context.target_percent;
     let threshold = context.compact_at_percent;
     ensure(

@@ -11,6 +11,9 @@ use tempfile::NamedTempFile;
 
 use crate::base::invalid;
 
+/// The name of the file in which a folder has its instructions.
+pub(crate) const INSTRUCTIONS_FILE: &str = "AGENTS.md";
+
 /// Whether a file that is read may be a symbolic link.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Links {
@@ -70,6 +73,18 @@ pub(crate) fn read_text(path: &Path, limit: u64, links: Links) -> Result<Option<
         )
     })?;
     Ok(Some(text))
+}
+
+/// Reads a file of instructions, which has at most 64 KiB.
+pub(crate) fn read_instructions(path: &Path, links: Links) -> Result<Option<String>> {
+    if links == Links::Refuse {
+        refuse_link(path).map_err(|error| {
+            error.with_remedy(
+                "set instructions.followLinks to true, or replace it with what it points to",
+            )
+        })?;
+    }
+    read_text(path, 64 << 10, links)
 }
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark. The mark is kept, as U+FEFF.

@@ -3,12 +3,14 @@
 mod files;
 #[cfg(any(feature = "plugins", feature = "integrations"))]
 mod installed;
+mod known_paths;
 mod location;
 mod partition;
 mod workspace;
 
 #[cfg(feature = "worker")]
 pub(crate) use files::private_dir;
+pub(crate) use files::{INSTRUCTIONS_FILE, read_instructions};
 #[allow(unused_imports, reason = "which are used depends on the features")]
 pub(crate) use files::{
     Links, StagedFile, create_private_dir, decode_text, private_file, read_text, refuse_link,
@@ -16,6 +18,7 @@ pub(crate) use files::{
 };
 #[cfg(any(feature = "plugins", feature = "integrations"))]
 pub(crate) use installed::InstalledRecords;
+pub(crate) use known_paths::renamed_notice;
 pub(crate) use location::Home;
 pub(crate) use partition::Partition;
 #[cfg(feature = "memory")]

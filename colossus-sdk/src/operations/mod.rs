@@ -9,10 +9,16 @@
 //! # Ok(()) }
 //! ```
 
+#[cfg(feature = "acp")]
+mod acp;
 mod call;
+mod lines;
+mod rpc;
 mod schema;
 mod sidecar;
 
+#[cfg(feature = "acp")]
+pub use acp::serve_acp;
 pub use call::{OperationCall, OperationEvent};
 pub use schema::{effect_of, schema};
 pub use sidecar::serve_stdio;

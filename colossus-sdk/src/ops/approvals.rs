@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use colossus_core::agent::Page;
 use colossus_core::contracts::{Answer, Approval, ApprovalId, Caller, Grant, NewAnswer, Result};
+use colossus_core::contracts::{Error, ErrorKind, Scope};
 use colossus_core::journal::Kind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -131,6 +132,31 @@ operations!(
         };
         let approval = Self::answer(local, request).await?;
         Ok(Answered::new(&approval, Answer::Approve))
+    }
+
+    /// Lists the standing rules, each as the first words of the commands that need no approval.
+    #[operation("approvals.rules", Owner, Read)]
+    async fn rules(local: &Local) -> Result<Vec<Vec<String>>> {
+        local.require_owner()?;
+        Ok(local.agent.runtime.gateway.command_rules.list())
+    }
+
+    /// Removes a standing rule, also from the configuration's file, and replies with the others.
+    #[operation("approvals.remove-rule", Owner, Write)]
+    async fn remove_rule(local: &Local, words: Vec<String>) -> Result<Vec<Vec<String>>> {
+        local.agent.caller.require(Scope::RunsControl)?;
+        if !Self::rules(local).await?.contains(&words) {
+            let error = Error::new(ErrorKind::NotFound, format!("there is no rule {words:?}"));
+            return Err(error.with_remedy("give its words exactly as they are listed"));
+        }
+        local
+            .agent
+            .runtime
+            .gateway
+            .command_rules
+            .remove(words)
+            .await?;
+        Self::rules(local).await
     }
 
     /// Answers an approval with no.

@@ -2,6 +2,7 @@
 
 use colossus_core::agent::NewRun;
 use colossus_core::contracts::{Budget, ModelSettings, PlanId, Result, RunId, SessionId};
+use colossus_core::contracts::{Error, ErrorKind};
 use colossus_core::gateway::RunTerms;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,8 @@ use serde_json::Value;
 
 use crate::call::{Local, SentAttachment};
 use crate::compose::ModelChoice;
+
+const MAX_TURNS: u32 = 10_000;
 
 /// What a run is asked to do.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +36,8 @@ pub(crate) struct RunRequest {
     pub output_schema: Option<Value>,
     /// The run's budget. Through a worker, it can only be tighter than the worker's.
     pub budget: Option<Budget>,
+    /// The most turns that the run may take. Through a worker, it can only be fewer than the worker's.
+    pub max_turns: Option<u32>,
     /// A value for the run's tools, hooks and policy. The model does not see it.
     pub context: Option<Value>,
     /// How the model generates its replies in this run.
@@ -65,11 +70,24 @@ impl RunRequest {
             output: self.output_schema.map(|schema| (schema.to_string(), check)),
             ..NewRun::default()
         };
+        if self
+            .max_turns
+            .is_some_and(|turns| !(1..=MAX_TURNS).contains(&turns))
+        {
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                format!("the most turns of a run must be from 1 to {MAX_TURNS}"),
+            ));
+        }
+        new.origin.max_turns = self.max_turns;
         if self.plan {
             new.plan();
         }
         if local.is_served() {
             new.origin.is_served = true;
+            new.origin.max_turns = self
+                .max_turns
+                .map(|asked| local.agent.runtime.turns_at_most(asked));
             new.origin.rules = local.asked_rules.clone();
             new.budget = new.budget.map(|asked| local.agent.runtime.at_most(asked));
         }

@@ -146,6 +146,8 @@ operations!(
     #[operation("sessions.erase", Application, Write)]
     async fn erase(local: &Local, id: SessionId) -> Result<Erased> {
         local.agent.control().erase(id).await?;
+        let caller = local.agent.caller.id();
+        local.setup.stop_background(caller, Some(id)).await;
         local
             .setup
             .purge_erased(&local.agent.runtime.journal)

@@ -46,14 +46,20 @@ pub(super) async fn call_for_json<T: serde::de::DeserializeOwned>(
     tool: &str,
     arguments: impl serde::Serialize,
 ) -> Result<T> {
-    use colossus_core::contracts::{Error, ErrorKind};
-
     let output = local
         .agent
         .control()
         .call_tool(tool.into(), crate::base::to_json(&arguments)?)
         .await?;
-    serde_json::from_str(&output.text).map_err(|cause| {
+    parse_result(tool, &output.text)
+}
+
+/// Reads the result of a built-in tool as a `T`.
+#[cfg(any(feature = "shell", feature = "network", feature = "search"))]
+pub(super) fn parse_result<T: serde::de::DeserializeOwned>(tool: &str, text: &str) -> Result<T> {
+    use colossus_core::contracts::{Error, ErrorKind};
+
+    serde_json::from_str(text).map_err(|cause| {
         let message = format!("{tool} ran, but its result cannot be read");
         Error::new(ErrorKind::Tool, message).with_source(cause)
     })

@@ -258,6 +258,18 @@ impl ClientLink {
                 link.call_hook(name, HookSubject::OnAnswer { text }, cx)
                     .await
             }),
+            HookPoint::AfterRun => {
+                Hook::on_text(&declared.name, declared.point, async move |text, cx| {
+                    link.call_hook(name, HookSubject::AfterRun { text }, cx)
+                        .await
+                })
+            }
+            HookPoint::OnWaiting => {
+                Hook::on_text(&declared.name, declared.point, async move |text, cx| {
+                    link.call_hook(name, HookSubject::OnWaiting { text }, cx)
+                        .await
+                })
+            }
         };
         match declared.only_for {
             Some(tools) => hook.only_for(tools),

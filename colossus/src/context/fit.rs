@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Window;
 use super::meter::weight;
+use super::observation::TURN_BYTES;
 use crate::contracts::{Error, ErrorKind, Message, Result};
 
 const MIN_SUMMARY_WEIGHT: u64 = 512;
@@ -21,6 +22,8 @@ pub struct ContextSettings {
     pub target_percent: u64,
     pub preserve_recent_messages: usize,
     pub model_assisted: bool,
+    /// The most that a model is sent of all the tool results since the last prompt.
+    pub tool_result_bytes: usize,
 }
 
 impl Default for ContextSettings {
@@ -31,6 +34,7 @@ impl Default for ContextSettings {
             target_percent: 45,
             preserve_recent_messages: 8,
             model_assisted: true,
+            tool_result_bytes: TURN_BYTES,
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::domain::{escaped_bytes, head_within, tail_within};
 
 /// The most that a model sees of one result's text.
 pub(super) const OBSERVATION_BYTES: usize = 64 * 1024;
-/// The budget for all results since the last prompt.
+/// The default budget for all results since the last prompt.
 pub(super) const TURN_BYTES: usize = 256 * 1024;
 /// The size of the largest stub, and of the fields around a cut result.
 const STUB_BYTES: usize = 128;

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use super::meter::{Meter, weight};
-use super::observation::{OBSERVATION_BYTES, TURN_BYTES, budget_bytes, keep_media, observe, stub};
+use super::observation::{OBSERVATION_BYTES, budget_bytes, keep_media, observe, stub};
 use super::summary::summary_message;
 use crate::contracts::{Attachment, Compaction, Event, Message, ToolResult};
 use crate::gateway::Redactor;
@@ -189,20 +189,20 @@ impl Window {
     ///
     /// It frees half the budget at once, because every change to an old message costs the
     /// provider's prompt cache.
-    pub fn needed_shrink(&self) -> Option<Event> {
-        if self.counted_bytes <= TURN_BYTES {
+    pub fn needed_shrink(&self, budget: usize) -> Option<Event> {
+        if self.counted_bytes <= budget {
             return None;
         }
         let mut bytes = self.counted_bytes;
         let mut before = 0;
         for index in self.counted_from..self.messages.len() - self.batch.len() {
-            if bytes <= TURN_BYTES / 2 {
+            if bytes <= budget / 2 {
                 break;
             }
             bytes -= self.observed_bytes(index);
             before = self.marks[index].version + 1;
         }
-        let share = (bytes > TURN_BYTES).then(|| TURN_BYTES / self.batch.len());
+        let share = (bytes > budget).then(|| budget / self.batch.len());
         Some(Event::ObservationsShrunk { before, share })
     }
 

@@ -23,12 +23,26 @@ pub struct Approval {
     pub preview: Option<String>,
     /// The hash of the request and its preview. The answer counts for nothing else.
     pub request_hash: String,
+    /// The standing rules that the answer `approve_always` adds, each as a command's first words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub proposed_rules: Vec<Vec<String>>,
     /// When it counts as denied, unless it has been answered and used by then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
 }
 
 impl Approval {
+    /// Names the [proposed rules](Self::proposed_rules) for a person, unless there are none. It is
+    /// untrusted text.
+    pub fn describe_rules(&self) -> Option<String> {
+        let rules: Vec<_> = self
+            .proposed_rules
+            .iter()
+            .map(|words| format!("`{}`", words.join(" ")))
+            .collect();
+        (!rules.is_empty()).then(|| rules.join(" and "))
+    }
+
     pub(crate) fn has_expired(&self) -> bool {
         self.expires_at.is_some_and(Timestamp::has_passed)
     }
@@ -47,6 +61,8 @@ pub enum Answer {
     ApproveForSession,
     /// Refuse it. The model is told, and the run goes on.
     Deny,
+    /// Allow it, and save its [proposed rules](Approval::proposed_rules), if it has any.
+    ApproveAlways,
 }
 
 name_methods!(Answer);

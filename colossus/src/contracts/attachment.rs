@@ -62,6 +62,12 @@ impl Attachment {
         })
     }
 
+    /// Whether the bytes start as those of an image or a PDF do.
+    #[doc(hidden)]
+    pub fn is_media(bytes: &[u8]) -> bool {
+        image_type(bytes).is_some() || bytes.starts_with(b"%PDF-")
+    }
+
     /// Fails if these are more than one message may have.
     #[doc(hidden)]
     pub fn check_limits<'a>(attachments: impl IntoIterator<Item = &'a Self>) -> Result<()> {

@@ -22,6 +22,13 @@ pub struct FileChange {
     pub earlier: Earlier,
 }
 
+/// A file, with the hash that it had at some moment.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FileVersion {
+    pub path: String,
+    pub sha256: String,
+}
+
 /// A file's earlier content, or why it was not kept.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,5 +1,7 @@
 //! How full a session's context is, and the summaries that keep it within a model's window.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -79,6 +81,9 @@ pub struct Compaction {
     /// The branches that can go on, each with the version up to which the session has been told.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub branches: Vec<(super::RunId, u64)>,
+    /// The hash of each file as the model last knew it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub seen_files: BTreeMap<String, String>,
     /// The named agent to which the session has been handed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,

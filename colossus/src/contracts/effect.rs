@@ -38,6 +38,9 @@ pub struct EffectRequest {
     pub arguments: Value,
     /// What it will touch, resolved: a link appears as its target.
     pub resources: Vec<String>,
+    /// The words of each program that it runs, if that is all that it does.
+    #[serde(skip)]
+    pub(crate) commands: Vec<Vec<String>>,
     /// The context that the run was given, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) context: Option<Arc<Value>>,

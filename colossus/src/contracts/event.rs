@@ -31,6 +31,10 @@ pub enum HookPoint {
     AfterTool,
     /// Before what a model has said is shown or stored.
     OnAnswer,
+    /// After a run has ended. The hook is told the run as JSON, and decides nothing.
+    AfterRun,
+    /// When a run begins to wait for a person. The hook is told why, and decides nothing.
+    OnWaiting,
 }
 
 impl HookPoint {
@@ -41,6 +45,8 @@ impl HookPoint {
             Self::BeforeTool => "hook.before_tool",
             Self::AfterTool => "hook.after_tool",
             Self::OnAnswer => "hook.on_answer",
+            Self::AfterRun => "hook.after_run",
+            Self::OnWaiting => "hook.on_waiting",
         }
     }
 }
@@ -229,6 +235,9 @@ pub enum Event {
         ending: Ending,
         #[serde(serialize_with = "super::stored_error")]
         error: Option<Error>,
+        /// The file that a read showed to a model.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        shown: Option<super::FileVersion>,
     },
     /// The run is parked until someone answers this approval.
     ApprovalDeferred(Box<Approval>),
@@ -373,6 +382,8 @@ pub struct RunEnd {
     pub usage: Usage,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub citations: Vec<Citation>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub denied_calls: u64,
     /// The stream version at which the last reply begins, so that the output is not stored twice.
     pub output_from: Option<u64>,
     /// The profile and the model, if a fallback took over.
@@ -386,6 +397,10 @@ pub struct RunEnd {
     /// Where the run goes on, if it was parked and its session has moved on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch: Option<Branch>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl RunEnd {

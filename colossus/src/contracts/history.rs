@@ -43,6 +43,9 @@ pub struct Undone {
     pub restored: Vec<String>,
     /// What the run did that could not be taken back.
     pub not_undone: Vec<NotUndone>,
+    /// The background commands of the run that were stopped.
+    #[serde(default)]
+    pub stopped_commands: Vec<String>,
     /// A folder with copies of the files that the undo replaced or removed, if there were any.
     pub replaced_files: Option<PathBuf>,
     /// A folder with the earlier versions of the files that it left because someone else may have

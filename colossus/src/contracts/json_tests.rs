@@ -131,6 +131,7 @@ fn an_error_keeps_its_run_and_its_wait() {
 #[test]
 fn a_stored_error_has_only_its_four_fields() {
     let end = RunEnd {
+        denied_calls: 0,
         error: Some(error_of_a_run()),
         usage: Usage::default(),
         citations: Vec::new(),

@@ -178,6 +178,14 @@ pub struct ToolResult {
 }
 
 impl ToolResult {
+    /// Whether the call failed, or ran a command that did.
+    pub(crate) fn has_failed(&self) -> bool {
+        let exit_code = self.content.strip_prefix(r#"{"exit_code":"#);
+        let has_command_failed =
+            self.name == "shell.run" && exit_code.is_some_and(|rest| !rest.starts_with('0'));
+        self.status != ToolStatus::Completed || has_command_failed
+    }
+
     /// Makes the result of a call, without attachments.
     pub(crate) fn new(call: &ToolCall, status: ToolStatus, content: String) -> Self {
         Self {

@@ -40,7 +40,7 @@ pub use approval::{Answer, AnswerInfo, Approval, NewAnswer};
 pub use attachment::Attachment;
 pub use budget::{Budget, Prices, Spent, Usage, UsageQuery, UsageRow};
 pub use caller::{Caller, Grant, Scope};
-pub use change::{Commands, Earlier, FileChange, RunChange};
+pub use change::{Commands, Earlier, FileChange, FileVersion, RunChange};
 pub use chat_message::ChatMessage;
 pub(crate) use chat_message::{ChatContent, ChatPart, ChatRole};
 pub use context::{Compaction, ContextStatus, SnapshotInfo, SnapshotMethod};
@@ -79,7 +79,7 @@ pub use run::{RunInfo, RunStatus, SessionInfo};
 pub use run_event::RunEvent;
 pub use terms::{LocalContext, ModelSettings, StoredTerms, StoredTool, ToolChoice};
 pub use timestamp::Timestamp;
-pub use tool::{FoundTool, ToolSpec, provider_name};
+pub use tool::{CALL_TOOL, FoundTool, ToolSpec, provider_name};
 pub use work::{FEED_KEY, Probe, QUEUE, Work, check_text};
 pub use workflow::{
     DUE, StepKind, StepNode, StepState, ValueNotes, Wait, WaitKind, WorkflowInfo, WorkflowRunInfo,

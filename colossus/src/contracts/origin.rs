@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Event;
 use super::{
     Caller, GoalId, JobId, PlanId, Rules, RunId, SessionId, StoredTerms, ToolSpec, TriggerId,
     WorkflowRunId,
@@ -22,9 +23,9 @@ pub const BRANCH_OWNER: &str = "run:";
 /// The key of the evidence's context that lists the subscriptions which led to an event.
 pub const CAUSE_KEY: &str = "caused_by";
 
-const PLAN_MODE_INSTRUCTIONS: &str = "You are in Plan Mode, whatever else you are told. \
+const PLAN_MODE_NOTE: &str = "[Plan Mode holds for this one request, whatever else you are told. \
     You can read, and every change is refused. Look into the request, and then answer with the \
-    plan alone: numbered steps that someone can review and carry out.";
+    plan alone: numbered steps that someone can review and carry out.]";
 const GOAL_MODE_INSTRUCTIONS: &str = "You are in Goal Mode, whatever else you are told. \
     Work toward the goal. Once it is reached, or you cannot go on without a person, say so with \
     goal_update. Otherwise end with what is left, and you will be asked again.";
@@ -55,6 +56,9 @@ pub struct RunOrigin {
     pub outlives_process: bool,
     /// The only tools that the run may use, of those that its caller may.
     pub tools: Option<Vec<String>>,
+    /// The most turns that the run may take, instead of the workspace's limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_turns: Option<u32>,
     /// The rules that the client which handed the run to a worker asked for. No worker with looser
     /// rules takes it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -90,7 +94,7 @@ impl RunOrigin {
             HANDOFF_TOOL if self.session_owner().is_some() => {
                 Some("only a conversation can be handed off")
             }
-            _ => self.forbids(tool.class),
+            _ => None,
         }
     }
 
@@ -102,16 +106,20 @@ impl RunOrigin {
         None
     }
 
-    /// Returns the system text. The mode's own part comes last, and so takes precedence.
+    /// Returns the message that tells a model of Plan Mode. The tools and the system text stay as
+    /// they are, so that the provider's cache outlasts the step from the plan to its execution.
+    pub(crate) fn mode_note(&self) -> Option<Event> {
+        self.plan.map(|_| Event::Noted {
+            text: PLAN_MODE_NOTE.into(),
+        })
+    }
+
+    /// Returns the system text. A goal's own part comes last, and so takes precedence.
     pub(crate) fn instruct<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let for_mode = if self.plan.is_some() {
-            PLAN_MODE_INSTRUCTIONS
-        } else if self.goal.is_some() {
-            GOAL_MODE_INSTRUCTIONS
-        } else {
+        if self.goal.is_none() {
             return text.into();
-        };
-        let whole = format!("{text}\n\n{for_mode}");
+        }
+        let whole = format!("{text}\n\n{GOAL_MODE_INSTRUCTIONS}");
         whole.trim_start().to_owned().into()
     }
 

@@ -77,6 +77,9 @@ pub struct RunInfo {
     pub citations: Vec<Citation>,
     /// The tokens of all its model calls, the runtime's own included.
     pub usage: Usage,
+    /// How many of its tool calls were denied, counted when it stopped.
+    #[serde(default)]
+    pub denied_calls: u64,
     /// How many journal records it made.
     pub event_count: u64,
     /// When it began.

@@ -7,6 +7,9 @@ use serde_json::Value;
 use super::{canonical_json, sha256_hex};
 use crate::domain::ActionClass;
 
+/// The tool through which a model calls a found tool that is not in its list.
+pub const CALL_TOOL: &str = "tool.call";
+
 /// A tool as models and policies see it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -49,9 +52,21 @@ pub struct FoundTool {
     /// Present if the name is only an alias. It holds the tool in the catalogue that is really
     /// called, and that tool's other arguments.
     pub via: Option<(String, serde_json::Map<String, Value>)>,
+    /// True if the model has its schema only from a result, and calls it through [`CALL_TOOL`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unlisted: bool,
 }
 
 impl FoundTool {
+    /// Makes a tool that is called as it is or, with `via`, as an alias.
+    pub fn new(spec: ToolSpec, via: Option<(String, serde_json::Map<String, Value>)>) -> Self {
+        Self {
+            spec,
+            via,
+            is_unlisted: false,
+        }
+    }
+
     /// Returns the name of the tool in the catalogue that is called.
     pub fn target(&self) -> &str {
         self.via.as_ref().map_or(&self.spec.name, |(tool, _)| tool)

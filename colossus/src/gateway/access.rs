@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::command_rules::CommandLists;
 use crate::contracts::PolicyDecision;
 use crate::domain::{AccessProfile, ActionClass, Verdict};
 
@@ -21,6 +22,7 @@ pub struct Access {
     pub profile: AccessProfile,
     pub tools: ToolLists,
     pub actions: ActionLists,
+    pub commands: CommandLists,
     pub paths: PathRules,
     /// Tools that only another program with this document has. The lists may name them too.
     pub other_tools: BTreeSet<String>,
@@ -54,6 +56,7 @@ impl Default for Access {
             profile: AccessProfile::AllowAll,
             tools: ToolLists::default(),
             actions: ActionLists::default(),
+            commands: CommandLists::default(),
             paths: PathRules::default(),
             other_tools: BTreeSet::new(),
         }

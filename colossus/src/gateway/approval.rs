@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::EffectContext;
+use super::call::Call;
 use super::ledger::Covering;
 use super::perform::{Consent, Effect};
 use super::supervise::catch_panic;
@@ -13,6 +14,7 @@ use crate::contracts::{
     RecordedAnswer, Result, RunEvent, Timestamp, canonical_json, sha256_hex,
 };
 use crate::domain::ApprovalMode;
+use crate::domain::Verdict;
 
 impl EffectContext {
     /// Returns the approval that covers this very request. Fails with a denial, or with the error
@@ -39,7 +41,7 @@ impl EffectContext {
             Some(covering) => covering,
             None => {
                 self.check_not_waiting(&approval.request).await?;
-                self.ask(&approval, effect.consent, timeout).await?
+                self.ask(&approval, effect, timeout).await?
             }
         };
         if answer == Answer::Deny {
@@ -48,7 +50,47 @@ impl EffectContext {
             let refusal = PolicyDecision::require_approval(refusal);
             return Err(self.deny(&effect.request, refusal, Some(id)));
         }
+        if answer == Answer::ApproveAlways && !approval.proposed_rules.is_empty() {
+            self.add_rules(approval.proposed_rules).await;
+        }
         Ok(id)
+    }
+
+    /// Returns the standing rules with which the access rules would have allowed an effect.
+    fn proposed_rules(&self, effect: &Effect) -> Vec<Vec<String>> {
+        let request = &effect.request;
+        let by_access = self.gateway.access.decide_call(
+            request.tool.as_deref(),
+            &request.action,
+            request.class,
+        );
+        let mut proposed = self
+            .gateway
+            .command_rules
+            .propose(&self.caller, &request.commands);
+        let is_secret = |word: &String| self.gateway.redactor.redact(word) != *word;
+        if by_access.verdict != Verdict::RequireApproval || proposed.iter().flatten().any(is_secret)
+        {
+            proposed.clear();
+        }
+        proposed
+    }
+
+    /// Saves standing rules. The request that led to them is approved even if that fails.
+    async fn add_rules(&self, rules: Vec<Vec<String>>) {
+        let lines: Vec<_> = rules
+            .iter()
+            .map(|words| format!("`{}`", words.join(" ")))
+            .collect();
+        let notice = match self.gateway.command_rules.add(rules).await {
+            Ok(Some(place)) => format!(
+                "{} now needs no approval, by a rule in {place}",
+                lines.join(" or ")
+            ),
+            Ok(None) => return,
+            Err(error) => format!("The rule was not saved: {error}"),
+        };
+        self.emit(|| RunEvent::Notice(notice));
     }
 
     /// Returns this process's mode, unless the run's client chose a stricter one.
@@ -74,6 +116,7 @@ impl EffectContext {
             reason: redactor.redact_owned(reason),
             request_hash: request_hash(&effect.request, preview.as_deref()),
             preview,
+            proposed_rules: self.proposed_rules(effect),
             expires_at: None,
         })
     }
@@ -82,25 +125,30 @@ impl EffectContext {
     async fn ask(
         &self,
         approval: &Approval,
-        consent: Consent,
+        effect: &mut Effect,
         timeout: Option<Duration>,
     ) -> Result<Covering> {
+        let consent = effect.consent;
+        let call = effect.call.clone();
         let mode = self.approval_mode();
-        let is_reviewable = consent == Consent::Any { reviewable: true };
+        let needs_person = effect.properties.widening.is_some();
+        let is_reviewable = consent == Consent::Any { reviewable: true } && !needs_person;
         let answered = match mode {
             ApprovalMode::Deny => {
                 return Err(self.refuse_unasked(approval, "and the approval mode is deny"));
             }
             ApprovalMode::Defer => {
-                self.announce(approval);
+                self.announce(approval, call.as_ref()).await;
                 return Err(self.defer(approval, consent));
             }
-            ApprovalMode::FullAccess => approval.answered(Answer::Approve, mode.as_str()),
+            ApprovalMode::FullAccess if !needs_person => {
+                approval.answered(Answer::Approve, mode.as_str())
+            }
             ApprovalMode::RiskAuto if is_reviewable && self.is_low_risk(approval).await => {
                 approval.answered(Answer::Approve, mode.as_str())
             }
             _ => {
-                let asking = self.ask_person(approval, consent);
+                let asking = self.ask_person(approval, consent, call.as_ref());
                 match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), asking).await {
                     Ok(answer) => approval.answered(answer?, ApprovalMode::Ask.as_str()),
                     Err(_) => approval.expired(),
@@ -125,7 +173,12 @@ impl EffectContext {
 
     /// Asks the run's client or else the host's approver. If only a client could answer and it does
     /// not, the approval is deferred.
-    async fn ask_person(&self, approval: &Approval, consent: Consent) -> Result<Answer> {
+    async fn ask_person(
+        &self,
+        approval: &Approval,
+        consent: Consent,
+        call: Option<&Call>,
+    ) -> Result<Answer> {
         if self.terms.client.is_none() && self.gateway.approver.is_none() {
             return Err(self.refuse_unasked(approval, "and there is nobody to ask"));
         }
@@ -133,8 +186,7 @@ impl EffectContext {
         self.checkpoint_after_commands().await;
         // A person may take hours, and what has already happened must not be lost meanwhile.
         self.barrier().await?;
-        self.announce(approval);
-
+        self.announce(approval, call).await;
         if let Some(client) = &self.terms.client
             && let Some(answer) = client.approve(approval.clone()).await
         {
@@ -147,7 +199,16 @@ impl EffectContext {
         Ok(answered.unwrap_or(Answer::Deny))
     }
 
-    fn announce(&self, approval: &Approval) {
+    /// Tells the hooks and whoever follows the run that it waits for this approval.
+    async fn announce(&self, approval: &Approval, call: Option<&Call>) {
+        if let Some(call) = call {
+            let request = &approval.request;
+            let reason = format!(
+                "{} needs an approval",
+                request.tool.as_ref().unwrap_or(&request.action)
+            );
+            Box::pin(call.announce_waiting(&reason)).await;
+        }
         self.emit(|| RunEvent::Approval(Box::new(approval.clone())));
     }
 

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::program_result::ProgramResult;
 use super::supervise::cancelled;
 use super::{EffectContext, Redactor};
+use crate::contracts::FileVersion;
 use crate::contracts::{
     Attachment, Caller, EffectId, EffectRequest, Event, LocalContext, Result, RunEvent, RunId,
     SessionId, canonical_json, sha256_hex,
@@ -30,12 +31,17 @@ pub struct Call {
     pub(crate) cancel: CancellationToken,
     /// Where the result is gathered, if a program takes it.
     pub(super) program_result: Option<Arc<Mutex<ProgramResult>>>,
+    /// True if a model made the call, and not a tool, a workflow or the host.
+    pub(super) is_models: bool,
+    /// What the model is to be told after the call's result.
+    notes: Arc<Mutex<Vec<String>>>,
 }
 
 struct RunningEffect {
     id: EffectId,
     idempotency_key: String,
     attachments: Mutex<Vec<Attachment>>,
+    shown_file: Mutex<Option<FileVersion>>,
 }
 
 impl Call {
@@ -49,6 +55,8 @@ impl Call {
             effect: None,
             cancel: context.cancel.clone(),
             program_result: None,
+            is_models: false,
+            notes: Arc::default(),
         }
     }
 
@@ -59,6 +67,7 @@ impl Call {
             id,
             idempotency_key,
             attachments: Mutex::default(),
+            shown_file: Mutex::default(),
         };
         Self {
             cancel: self.cancel.child_token(),
@@ -85,6 +94,23 @@ impl Call {
     /// The run and its session as the host knows them, also while it goes on in a branch.
     pub fn known_run(&self) -> Option<(RunId, SessionId)> {
         self.caller().origin.branch_of.or(self.run())
+    }
+
+    /// The session as the host knows it, if the call is made in one.
+    pub fn session(&self) -> Option<SessionId> {
+        self.known_run()
+            .map(|(_, session)| session)
+            .or(self.context.session)
+    }
+
+    /// Whether the call is made in a child agent's run.
+    pub fn is_childs(&self) -> bool {
+        self.caller().origin.parent.is_some()
+    }
+
+    /// Whether anyone would see the call's [progress](Self::progress).
+    pub fn is_followed(&self) -> bool {
+        self.context.watcher.is_some()
     }
 
     /// Reads the context that the run was given. Fails if it has none, or one of another type.
@@ -157,6 +183,33 @@ impl Call {
         }
     }
 
+    /// Whether the result goes to a model that asked for it.
+    pub fn is_models(&self) -> bool {
+        self.is_models
+    }
+
+    /// Says that the result shows a file which holds these bytes.
+    pub fn shows_file(&self, path: String, contents: &[u8]) {
+        if let Some(effect) = self.effect.as_ref().filter(|_| self.is_models) {
+            let sha256 = sha256_hex(contents);
+            *lock(&effect.shown_file) = Some(FileVersion { path, sha256 });
+        }
+    }
+
+    pub(super) fn take_shown_file(&self) -> Option<FileVersion> {
+        lock(&self.effect.as_ref()?.shown_file).take()
+    }
+
+    /// Tells the model something after the result, unless its window has that note already. Unlike
+    /// a result, a note is never shrunk.
+    pub fn tell(&self, note: String) {
+        lock(&self.notes).push(self.redactor().redact_owned(note));
+    }
+
+    pub(crate) fn take_notes(&self) -> Vec<String> {
+        std::mem::take(&mut *lock(&self.notes))
+    }
+
     /// Has `task` done when the run stops, for whatever reason.
     pub fn on_run_end(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.context.terms.cleanup.add(Box::pin(task));
@@ -164,10 +217,11 @@ impl Call {
 
     /// Waits until no other question is before the person, and returns the guard that keeps others
     /// back. What has happened so far is made durable first, since a person may be slow.
-    pub async fn wait_to_ask(&self) -> Result<tokio::sync::MutexGuard<'_, ()>> {
+    pub async fn wait_to_ask(&self, question: &str) -> Result<tokio::sync::MutexGuard<'_, ()>> {
         let guard = self.context.asking.lock().await;
         self.context.checkpoint_after_commands().await;
         self.context.barrier().await?;
+        self.announce_waiting(question).await;
         Ok(guard)
     }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
+use super::arguments::signature;
 use super::schema::{Validator, compile, faults};
 use super::{Access, ToolAdapter};
 use crate::contracts::{Caller, Error, ErrorKind, Result, ToolSpec, provider_name};
@@ -270,7 +271,10 @@ impl Entry {
                 ErrorKind::InvalidToolCall,
                 format!("the arguments of {name} {cause}"),
             )
-            .with_remedy("call it again with arguments that fit its schema")
+            .with_remedy(match signature(&self.adapter.spec().schema) {
+                Some(fields) => format!("call it again with an object of {fields}"),
+                None => "call it again with arguments that fit its schema".into(),
+            })
         };
         if arguments.len() > MAX_ARGUMENT_BYTES {
             return Err(invalid("are over the limit of 1 MiB".into())

@@ -18,6 +18,8 @@ pub struct FileEdit<'a> {
     pub before: Option<&'a [u8]>,
     pub after: Option<&'a [u8]>,
     pub mode: Option<u32>,
+    /// True if all that the file holds is replaced or removed, whatever that is.
+    pub discards_all: bool,
 }
 
 impl Call {
@@ -25,12 +27,15 @@ impl Call {
     /// while a copy is stored.
     ///
     /// Fails if a run would remove a secret of which no copy can be kept, or write the marker in
-    /// place of one.
+    /// place of one, or if a model would discard changes that it has not seen.
     pub fn describe(&self, edits: &[FileEdit<'_>]) -> Result<Vec<FileChange>> {
         let mut changes = Vec::new();
         for edit in edits {
             self.check_no_marker_is_copied(edit)?;
             let before = edit.before.map(sha256_hex);
+            if edit.discards_all {
+                self.check_is_seen(&edit.path, before.as_deref())?;
+            }
             let has_copy_already = self.context.ledger().has_left_file(&edit.path, &before);
             let earlier = match edit.before {
                 Some(content) => self.copy_of(&edit.path, content, has_copy_already)?,

@@ -6,14 +6,20 @@ use super::Gateway;
 use super::supervise::catch_panic;
 use crate::contracts::{Caller, EffectRequest, Error, ErrorKind, PolicyDecision, Result};
 use crate::domain::ActionClass;
+use crate::domain::Verdict;
 
 impl Gateway {
     /// Returns what the access rules and the policy say, of which the stricter wins.
     pub(crate) async fn decide(&self, request: &EffectRequest) -> PolicyDecision {
         let tool = request.tool.as_deref();
-        let by_access = self
+        let mut by_access = self
             .access
             .decide_call(tool, &request.action, request.class);
+        if by_access.verdict == Verdict::RequireApproval
+            && self.command_rules.cover(&request.commands)
+        {
+            by_access = PolicyDecision::allow();
+        }
         match &self.policy {
             Some(policy) if !by_access.is_denial() => {
                 let by_policy = catch_panic(policy.decide(request)).await;
@@ -25,6 +31,7 @@ impl Gateway {
 
     /// Decides on a request that is only imagined. The tool's own bounds apply, but no grant does.
     pub(crate) async fn simulate(&self, mut request: EffectRequest) -> PolicyDecision {
+        let mut widening = None;
         let tool = request.tool.as_deref();
         if let Some(entry) = tool.and_then(|tool| self.catalog.find(tool)) {
             if !request.nested
@@ -33,14 +40,18 @@ impl Gateway {
                 return PolicyDecision::deny(format!("it is not on offer: {reason}"));
             }
             match catch_panic(entry.adapter.prepare(&request.caller, &request.arguments)).await {
-                Ok(operation) => request.resources = operation.resources,
+                Ok(operation) => {
+                    request.resources = operation.resources;
+                    request.commands = operation.commands;
+                    widening = operation.properties.widening;
+                }
                 Err(refusal) if refusal.kind() == ErrorKind::Denied => {
                     return PolicyDecision::deny(refusal.to_string());
                 }
                 Err(_) => {}
             }
         }
-        self.decide(&request).await
+        widened(self.decide(&request).await, widening.as_deref())
     }
 
     /// Checks the arguments that an approver wants a request to have. Fails with `InvalidInput` if
@@ -106,6 +117,7 @@ impl Gateway {
             call_id: None,
             arguments: json!({"message": "doctor"}),
             resources: Vec::new(),
+            commands: Vec::new(),
             context: None,
             local_context: Default::default(),
             nested: false,
@@ -117,4 +129,15 @@ impl Gateway {
 /// The denial that stands for a policy's error.
 pub(super) fn failed_closed(error: Error) -> PolicyDecision {
     PolicyDecision::deny(format!("the policy could not decide: {error}"))
+}
+
+/// Has a decision require an approval, if its request asks for more than the sandbox grants.
+pub(super) fn widened(decision: PolicyDecision, widening: Option<&str>) -> PolicyDecision {
+    match widening {
+        Some(what) => {
+            PolicyDecision::require_approval(format!("it asks to {what}, beyond the sandbox"))
+                .and(decision)
+        }
+        None => decision,
+    }
 }

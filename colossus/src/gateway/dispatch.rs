@@ -14,9 +14,13 @@ use super::output::ToolOutput;
 use super::perform::{Consent, Effect};
 use super::supervise::catch_panic;
 use super::{Call, Operation, spans};
+use crate::contracts::provider_name;
 use crate::contracts::{
     EffectId, EffectRequest, Error, ErrorKind, Event, PolicyDecision, Result, UnknownEffect,
 };
+use crate::domain::clip;
+
+const MAX_LISTED_BYTES: usize = 1500;
 
 /// Who asks for a tool.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,8 +28,8 @@ pub(crate) enum Asker {
     /// A model. The journal has the arguments already, and the run can be parked and repeat the
     /// call later.
     Model,
-    /// A model whose call an alias, a hook or an approver has changed, so that the reply lacks the
-    /// arguments as they now are.
+    /// A model whose call was mended, or changed by an alias, a hook or an approver. The reply then
+    /// lacks the arguments as they now are.
     ModelIndirectly,
     /// A workflow's step, which can be parked too.
     #[cfg_attr(not(feature = "workflow"), expect(dead_code))]
@@ -45,13 +49,15 @@ impl Asker {
 }
 
 impl Call {
-    /// Uses a tool for a model, which may know it under an alias.
+    /// Uses a tool for a model, which may know it under an alias, and may have made slips.
     pub(crate) async fn by_model(&self, tool: &str, arguments: &str) -> Result<ToolOutput> {
-        let alias = self.context.alias(tool);
-        let target = alias.as_ref().map_or(tool, |alias| alias.target());
-        let aliased = alias.as_ref().map(|alias| alias.arguments(arguments));
-        match self.changed_arguments().or(aliased) {
-            Some(others) => self.use_tool(Asker::ModelIndirectly, target, &others).await,
+        let meant = self.context.meant_call(tool, arguments);
+        let changed = self.changed_arguments().or(meant.arguments);
+        match changed {
+            Some(others) => {
+                self.use_tool(Asker::ModelIndirectly, &meant.tool, &others)
+                    .await
+            }
             None => self.use_tool(Asker::Model, tool, arguments).await,
         }
     }
@@ -104,9 +110,7 @@ impl Call {
 
     async fn try_tool(&self, mut asker: Asker, tool: &str, arguments: &str) -> Result<ToolOutput> {
         let Some(entry) = self.context.tools().find(tool) else {
-            let cause = format!("there is no tool named {tool:?}");
-            return Err(Error::new(ErrorKind::InvalidToolCall, cause)
-                .with_remedy("use one of the tools on offer"));
+            return Err(self.no_such_tool(tool));
         };
         let mut request = self.admit(asker, entry, arguments)?;
 
@@ -128,9 +132,27 @@ impl Call {
         let hooks_after = self.hooks_after(asker, entry, &request);
         let outcome = self.perform(asker, request, operation).await;
         match hooks_after {
-            Some(hooks) => Box::pin(hooks.run(self, outcome)).await,
+            Some(hooks) => {
+                let mut call = self.clone();
+                call.is_models = asker.is_model();
+                Box::pin(hooks.run(&call, outcome)).await
+            }
             None => outcome,
         }
+    }
+
+    fn no_such_tool(&self, tool: &str) -> Error {
+        let offered = self.context.tools().offered(self.caller());
+        let names: Vec<_> = offered
+            .filter(|spec| self.context.agent_has(&spec.name))
+            .map(|spec| provider_name(&spec.name))
+            .collect();
+        let names = names.join(", ");
+        let cause = format!("there is no tool named {tool:?}");
+        Error::new(ErrorKind::InvalidToolCall, cause).with_remedy(format!(
+            "use one of the tools on offer: {}",
+            clip(&names, MAX_LISTED_BYTES)
+        ))
     }
 
     /// Returns the request for a call, unless the tool is not on offer, its arguments do not fit,
@@ -160,7 +182,10 @@ impl Call {
         request.arguments = arguments?;
 
         // Preparing may look at the disk, which a denied action must not get to do.
-        let decision = access.decide_call(Some(&spec.name), &spec.action, spec.class);
+        let decision = match context.caller.origin.forbids(spec.class) {
+            Some(reason) => PolicyDecision::deny(reason),
+            None => access.decide_call(Some(&spec.name), &spec.action, spec.class),
+        };
         if decision.is_denial() {
             return Err(context.deny(&request, decision, None));
         }
@@ -180,6 +205,7 @@ impl Call {
         self.redactor().redact_json(&mut request.arguments);
         let redact = |resource| self.redactor().redact_owned(resource);
         request.resources = operation.resources.into_iter().map(redact).collect();
+        request.commands = operation.commands;
 
         let repeated = context.check_repeat(&request, &properties).await?;
         let repeated_key = repeated
@@ -187,7 +213,8 @@ impl Call {
             .and_then(|earlier| earlier.idempotency_key.clone());
         let key = repeated_key.unwrap_or_else(|| self.key_for(&request));
         let id = EffectId::generate();
-        let running = self.running_as(id, key);
+        let mut running = self.running_as(id, key);
+        running.is_models = asker.is_model();
         let _ends_the_call = running.cancel.clone().drop_guard();
 
         let span = spans::tool_call(context, &request);

@@ -158,6 +158,7 @@ impl EffectContext {
             call_id: None,
             arguments,
             resources: Vec::new(),
+            commands: Vec::new(),
             context: self.caller.origin.terms.context.clone(),
             local_context: self.terms.context.clone(),
             nested: false,

@@ -1,11 +1,69 @@
 //! How a tool, such as `tool.search`, offers the model further tools.
 
+use serde_json::{Value, json};
+
+use super::arguments::mended;
 use super::{Call, EffectContext};
+use crate::contracts::{CALL_TOOL, provider_name};
 use crate::contracts::{Event, FoundTool, ToolSpec};
 
+/// The weight of a request above which found tools stay out of the list of tools. Providers cache
+/// that list first, so a change to it has the whole conversation paid for again.
+const MAX_WEIGHT_TO_LIST: u64 = 32 << 10;
+
+/// A model's call, as the gateway is to make it.
+pub(crate) struct MeantCall {
+    pub tool: String,
+    /// The arguments, unless the call is just as the model wrote it.
+    pub arguments: Option<String>,
+}
+
 impl EffectContext {
+    /// Works out which tool of the catalogue a model's call is for, and with which arguments.
+    pub(crate) fn meant_call(&self, tool: &str, arguments: &str) -> MeantCall {
+        let forwarded = self.forwarded_call(tool, arguments);
+        let (name, written) = match &forwarded {
+            Some((name, arguments)) => (name.as_str(), arguments.as_str()),
+            None => (tool, arguments),
+        };
+
+        let alias = self.alias(name);
+        let spec = alias
+            .as_ref()
+            .map(|alias| &alias.spec)
+            .or(self.tools().spec(name));
+        let mut changed = spec.and_then(|spec| mended(written, &spec.schema));
+        if let Some(alias) = &alias {
+            changed = Some(alias.arguments(changed.as_deref().unwrap_or(written)));
+        }
+        MeantCall {
+            tool: alias.as_ref().map_or(name, FoundTool::target).into(),
+            arguments: changed.or(forwarded.map(|(_, arguments)| arguments)),
+        }
+    }
+
+    /// Returns the found tool that a call of [`CALL_TOOL`] names, with its arguments.
+    fn forwarded_call(&self, tool: &str, arguments: &str) -> Option<(String, String)> {
+        if tool != CALL_TOOL {
+            return None;
+        }
+        let call: Value = serde_json::from_str(arguments).ok()?;
+        let found = self
+            .ledger()
+            .found_tool(call["name"].as_str()?)?
+            .spec
+            .name
+            .clone();
+        let arguments = match &call["arguments"] {
+            Value::Null => "{}".into(),
+            Value::String(json) => json.clone(),
+            object => object.to_string(),
+        };
+        Some((found, arguments))
+    }
+
     /// Returns the found tool with this name, if the name only stands for another tool.
-    pub(crate) fn alias(&self, name: &str) -> Option<FoundTool> {
+    fn alias(&self, name: &str) -> Option<FoundTool> {
         let ledger = self.ledger();
         let found = ledger.found_tool(name)?;
         // A later run of the session may have a tool of its own with that name.
@@ -43,21 +101,47 @@ impl Call {
 
     /// Offers these from the next turn on. That grants nothing, since each call is decided as a
     /// call of its target.
-    pub fn offer(&self, mut tools: Vec<FoundTool>) {
+    ///
+    /// Returns what to tell the model of them. That is nothing if they join its list of tools.
+    pub fn offer(&self, mut tools: Vec<FoundTool>) -> String {
+        let is_long = self.context.ledger().request_weight > MAX_WEIGHT_TO_LIST;
+        let can_forward = self.may_use(CALL_TOOL) && self.context.agent_has(CALL_TOOL);
         let redactor = self.redactor();
         for tool in &mut tools {
             let description = std::mem::take(&mut tool.spec.description);
             tool.spec.description = redactor.redact_owned(description);
             redactor.redact_json(&mut tool.spec.schema);
+            let ledger = self.context.ledger();
+            let earlier = ledger.found_tool(&tool.spec.name);
+            let is_listed = earlier.is_some_and(|earlier| !earlier.is_unlisted);
+            tool.is_unlisted = is_long && can_forward && !is_listed;
         }
         tools.retain(|tool| {
             let is_name_taken =
                 tool.via.is_some() && self.context.tools().spec(&tool.spec.name).is_some();
-            let is_offered = self.context.ledger().found.contains(tool);
-            self.may_use(tool.target()) && !is_name_taken && !is_offered
+            self.may_use(tool.target()) && !is_name_taken
         });
+        let told = describe_unlisted(&tools);
+
+        tools.retain(|tool| !self.context.ledger().found.contains(tool));
         if self.run().is_some() && !tools.is_empty() {
             self.context.record(&Event::ToolsFound(tools));
         }
+        told
     }
+}
+
+/// Gives the schemas of the tools that a model will not have in its list.
+fn describe_unlisted(tools: &[FoundTool]) -> String {
+    let mut text = String::new();
+    for FoundTool { spec, .. } in tools.iter().filter(|tool| tool.is_unlisted) {
+        let name = provider_name(&spec.name);
+        let described =
+            json!({"name": name, "description": spec.description, "schema": spec.schema});
+        text += &format!("{described}\n");
+    }
+    if !text.is_empty() {
+        text += &format!("[call these through {}]\n", provider_name(CALL_TOOL));
+    }
+    text
 }

@@ -57,11 +57,13 @@ pub struct Hook {
     /// The tools that it runs for. `None` stands for all.
     tools: Option<Arc<[String]>>,
     pub(super) function: HookFunction,
+    /// True if it runs a program, which may change files.
+    runs_program: bool,
 }
 
 #[derive(Clone)]
 pub(super) enum HookFunction {
-    /// A function of a prompt or of an answer.
+    /// A function of a text, such as a prompt or an answer.
     Text(HookPoint, Arc<OnText>),
     BeforeTool(Arc<BeforeTool>),
     AfterTool(Arc<AfterTool>),
@@ -84,7 +86,7 @@ impl Hook {
         Self::new(name, HookFunction::AfterTool(Arc::new(function)))
     }
 
-    /// Makes a hook that sees a prompt or an answer, as `point` says.
+    /// Makes a hook that sees the text which `point` names, such as a prompt.
     pub fn on_text(
         name: &str,
         point: HookPoint,
@@ -106,12 +108,20 @@ impl Hook {
             name: name.into(),
             tools: None,
             function,
+            runs_program: false,
         }
     }
 
     /// Has the hook run only for these tools.
     pub fn only_for(mut self, tools: Vec<String>) -> Self {
         self.tools = Some(tools.into());
+        self
+    }
+
+    /// Says that the hook runs a program. Its record is then durable before it runs, and undo covers
+    /// what it changes after a tool has changed something.
+    pub fn running_program(mut self) -> Self {
+        self.runs_program = true;
         self
     }
 
@@ -244,6 +254,12 @@ impl Call {
     ) -> Result<HookDecision<T>> {
         let context = &self.context;
         let action = hook.point().action();
+        let follows_change = hook.point() == HookPoint::AfterTool
+            && tool_use.is_some_and(|tool_use| !tool_use.class.is_repeatable());
+        if hook.runs_program && follows_change {
+            context.checkpoint_before_command().await?;
+        }
+
         let mut arguments = json!({"hook": hook.name()});
         if let Some(tool_use) = tool_use {
             arguments["tool"] = json!(tool_use.tool);
@@ -271,9 +287,13 @@ impl Call {
             identity: None,
             turn: None,
         }));
-        let deciding = catch_panic(async { ask(running).await });
-        let follows_change = hook.point() == HookPoint::AfterTool
-            && tool_use.is_some_and(|tool_use| !tool_use.class.is_repeatable());
+        let deciding = catch_panic(async {
+            if hook.runs_program {
+                context.barrier().await?;
+            }
+            ask(running).await
+        });
+
         let decided = if follows_change {
             // Without a decision, the result of a change that was made is withheld for good.
             until_just_after_cancelled(deciding, &cancel).await
@@ -286,6 +306,7 @@ impl Call {
             action: action.into(),
             ending: ending_of(&decided),
             error: decided.as_ref().err().cloned(),
+            shown: None,
         });
         decided
     }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::seen_files::SeenFiles;
 use crate::contracts::Citation;
 use crate::contracts::{
     Answer, Approval, ApprovalId, DELEGATE_TOOL, EffectId, Ending, Event, FileChange, FoundTool,
     Intent, Intervention, JobId, RecordedAnswer, RunId, Spent, Timestamp, ToolResult, Usage,
 };
+use crate::contracts::{ToolStatus, provider_name};
 use crate::ports::FileHash;
 
 /// The most found tools that stay on offer. Each costs tokens on every turn, so older ones go.
@@ -55,6 +57,11 @@ pub struct Ledger {
     unknown_keys: Vec<(EffectId, String)>,
     /// The tools that the session's model has found, oldest first.
     pub(crate) found: Arc<Vec<FoundTool>>,
+    /// The weight of the latest request that was measured.
+    pub(super) request_weight: u64,
+    /// How many of the latest run's tool calls were denied.
+    pub(crate) denied_calls: u64,
+    pub(crate) seen_files: SeenFiles,
     /// The files that the run has changed, with the hash that it left each with.
     changed_files: HashMap<String, Option<String>>,
 }
@@ -127,8 +134,12 @@ impl Ledger {
                 usage,
                 calls,
                 provenance,
+                sent,
                 ..
             } => {
+                if *sent > 0 {
+                    self.request_weight = *sent;
+                }
                 for citation in &provenance.citations {
                     citation.clone().add_to(&mut self.citations);
                 }
@@ -158,7 +169,14 @@ impl Ledger {
                 }
             }
             Event::RecordsChanged { id, records } => self.add_changed_records(*id, records),
-            Event::EffectEnded { id, ending, .. } => self.end_effect(*id, *ending),
+            Event::EffectEnded {
+                id, ending, shown, ..
+            } => {
+                if let Some(file) = shown {
+                    self.seen_files.note_read(file);
+                }
+                self.end_effect(*id, *ending);
+            }
             Event::EffectSettled { id, happened, .. } => {
                 self.unknown_effects.retain(|unknown| unknown != id);
                 if *happened {
@@ -175,6 +193,7 @@ impl Ledger {
 
     fn begin_run(&mut self) {
         self.citations.clear();
+        self.denied_calls = 0;
         self.unused_answers.clear();
         self.unknown = None;
         self.unknown_effects.clear();
@@ -198,6 +217,7 @@ impl Ledger {
     }
 
     fn end_call(&mut self, result: &ToolResult) {
+        self.denied_calls += u64::from(result.status == ToolStatus::Denied);
         self.begun_changes.remove(&result.call_id);
         self.proven_calls.remove(&result.call_id);
         self.interventions.remove(&result.call_id);
@@ -296,13 +316,17 @@ impl Ledger {
             self.proven_calls.insert(call_id, proof);
         }
         for file in effect.files.into_iter().flatten() {
+            self.seen_files
+                .note_change(&file.path, file.before.as_deref(), file.after.as_deref());
             self.changed_files.insert(file.path, file.after);
         }
     }
 
-    /// Returns the tool that the session's model has found under this name.
+    /// Returns the tool that the session's model has found, by its own name or the providers'.
     pub(crate) fn found_tool(&self, name: &str) -> Option<&FoundTool> {
-        self.found.iter().find(|tool| tool.spec.name == name)
+        let is_named =
+            |tool: &&FoundTool| tool.spec.name == name || provider_name(&tool.spec.name) == name;
+        self.found.iter().find(is_named)
     }
 
     /// Returns what hooks did to a call that has no result yet, unless they allowed it as it was.
@@ -451,6 +475,7 @@ impl Ledger {
                 action: effect.action.clone(),
                 ending,
                 error: None,
+                shown: None,
             }
         };
         self.open_effects.iter().map(end).collect()

@@ -5,11 +5,13 @@
 mod access;
 mod agent_ports;
 mod approval;
+mod arguments;
 mod call;
 mod catalog;
 mod changes;
 mod checkpoints;
 mod cleanup;
+mod command_rules;
 mod decide;
 mod dispatch;
 mod effect_context;
@@ -30,6 +32,7 @@ mod retry;
 mod risk;
 mod schema;
 pub(crate) mod schema_cost;
+mod seen_files;
 pub(crate) mod spans;
 mod supervise;
 mod terms;
@@ -44,10 +47,12 @@ use std::time::Duration;
 
 pub use access::{Access, ActionLists, EMBEDDING_ACTION, MODEL_ACTION, PathRules, ToolLists};
 pub(crate) use agent_ports::{ChildAgents, ChildTerms, LocalDrivers, Storage};
+pub(crate) use arguments::mend;
 pub use call::Call;
 pub use catalog::{Catalog, Toolset};
 pub use changes::FileEdit;
 
+pub use command_rules::{CommandLists, CommandRules, RuleStore};
 pub(crate) use dispatch::Asker;
 pub use effect_context::{EffectContext, Watcher, notify};
 pub(crate) use embedding::{EMBEDDING_ROLE, Purpose};
@@ -79,6 +84,8 @@ use crate::ports::{Approver, Policy, Route, SecretSource, UndoStore};
 /// The rules, tools and models of a workspace, which are fixed when it is opened.
 pub struct Gateway {
     pub access: Access,
+    /// The commands that need no approval: those of `access`, and those added since.
+    pub command_rules: Arc<CommandRules>,
     pub policy: Option<Arc<dyn Policy>>,
     /// The hooks around the tool calls of every run.
     pub hooks: Vec<Hook>,
@@ -95,6 +102,8 @@ pub struct Gateway {
     /// file.
     pub secret_sources: Vec<Arc<dyn SecretSource>>,
     pub catalog: Catalog,
+    /// A tool that is called before a session's first turn, to offer its model further tools.
+    pub opening_tool: Option<&'static str>,
     pub handoffs: Handoffs,
     pub undo_store: Option<Arc<dyn UndoStore>>,
     /// The model of each role.

@@ -3,6 +3,7 @@
 use tokio::sync::MutexGuard;
 use tokio_util::sync::CancellationToken;
 
+use super::decide::widened;
 use super::output::{CANNOT_REWRITE_REPLY, Output, apply_obligations};
 use super::supervise::{cancelled, catch_panic, until_cancelled, within_time_limit};
 use super::tool::{Properties, client_is_absent};
@@ -84,6 +85,11 @@ impl EffectContext {
             action: request.action.clone(),
             ending,
             error: released.as_ref().err().cloned(),
+            shown: effect
+                .call
+                .as_ref()
+                .filter(|_| released.is_ok())
+                .and_then(Call::take_shown_file),
         });
         if !request.class.is_repeatable() && !effect.properties.is_atomic {
             *lock(&self.unsettled) = Some(request.action.clone());
@@ -98,7 +104,12 @@ impl EffectContext {
 
     /// Decides, obtains an approval if one is needed, and records the intent.
     async fn authorise(&self, effect: &mut Effect) -> Result<Obligations> {
-        let mut decision = self.decide(&effect.request).await;
+        let widening = effect.properties.widening.as_deref();
+        if widening.is_some() && !self.caller.is_outermost() {
+            let reason = "only the caller that opened the workspace can ask for more than the sandbox grants";
+            return Err(self.record_denial(&effect.request, None, reason.into(), None));
+        }
+        let mut decision = widened(self.decide(&effect.request).await, widening);
         let obligations = std::mem::take(&mut decision.obligations);
         if effect.request.action == MODEL_ACTION && obligations.rewrite_output() {
             decision = PolicyDecision::deny(CANNOT_REWRITE_REPLY);
@@ -177,7 +188,7 @@ impl EffectContext {
     /// Records which files an authorised effect will change, lets it warm up, and makes its intent
     /// durable.
     async fn get_ready(&self, effect: &mut Effect) -> Result<()> {
-        if let Some(call) = effect.call.take() {
+        if let Some(call) = effect.call.clone() {
             if let Some(predict) = effect.properties.predict_changes.take() {
                 let changes = predict(call.clone()).await.unwrap_or_default();
                 self.declare(effect.id, changes)?;

@@ -1,9 +1,11 @@
-//! Has the host's hooks check a prompt before it is stored, and an answer before it is shown.
+//! The hooks that see a text: a prompt before it is stored, an answer before it is shown, and the
+//! news that a run waits or has ended.
 
 use std::sync::Arc;
 
 use serde_json::json;
 
+use super::effect_context::{Watcher, notify};
 use super::hooks::HookFunction;
 use super::{Call, EffectContext, Gateway, Hook, HookDecision, LocalTerms};
 use crate::contracts::{Caller, ErrorKind, HookPoint, Result};
@@ -65,5 +67,36 @@ impl EffectContext {
             return Err(self.record_denial(&request, None, reason, None));
         }
         Ok(text)
+    }
+}
+
+impl Call {
+    /// Tells the hooks that the run is about to wait for a person. A child agent's wait counts too.
+    pub(super) async fn announce_waiting(&self, reason: &str) {
+        self.announce(HookPoint::OnWaiting, reason, self.context.watcher.as_ref())
+            .await;
+    }
+
+    /// Runs the hooks of a point at which they decide nothing. What one objects is only shown.
+    pub(crate) async fn announce(&self, point: HookPoint, text: &str, watcher: Option<&Watcher>) {
+        let context = &self.context;
+        for hook in context.terms.hooks().iter().chain(&context.gateway.hooks) {
+            let HookFunction::Text(own_point, function) = &hook.function else {
+                continue;
+            };
+            if *own_point != point {
+                continue;
+            }
+            let ask = |call| function(self.redactor().redact(text).into_owned(), call);
+            let objection = match self.run_hook(hook, None, ask).await {
+                Ok(HookDecision::Allow | HookDecision::Rewrite(_)) => continue,
+                Ok(HookDecision::Refuse(reason)) => self.redactor().redact_owned(reason),
+                Err(error) => error.to_string(),
+            };
+            notify(
+                watcher,
+                format!("The hook {} failed: {objection}", hook.name()),
+            );
+        }
     }
 }

@@ -30,6 +30,7 @@ type PredictChanges = Box<dyn FnOnce(Call) -> BoxFuture<'static, Result<Vec<File
 /// A prepared call, which can run only with a permit.
 pub struct Operation {
     pub(super) resources: Vec<String>,
+    pub(crate) commands: Vec<Vec<String>>,
     pub(crate) properties: Properties,
     pub(super) body: Body,
 }
@@ -46,6 +47,7 @@ pub(crate) struct Properties {
     pub is_atomic: bool,
     pub is_idempotent: bool,
     pub identity: Option<String>,
+    pub widening: Option<String>,
     /// For the model call of a turn, the turn's number.
     pub turn: Option<u32>,
 }
@@ -68,6 +70,7 @@ impl Operation {
     {
         Self {
             resources: Vec::new(),
+            commands: Vec::new(),
             properties: Properties::default(),
             body: Box::new(|permit, call| body(permit.map(|()| plan), call).boxed()),
         }
@@ -76,6 +79,19 @@ impl Operation {
     /// Names what the call will touch, for policies and approvers.
     pub fn touching(mut self, resources: impl IntoIterator<Item = String>) -> Self {
         self.resources.extend(resources);
+        self
+    }
+
+    /// Says that all the call does is to run these programs, so that standing rules can cover it.
+    pub fn running(mut self, commands: Vec<Vec<String>>) -> Self {
+        self.commands = commands;
+        self
+    }
+
+    /// Says that the call asks to do `what`, which the sandbox does not grant. Only a person can
+    /// allow that, and only for the caller that opened the workspace.
+    pub fn widening(mut self, what: String) -> Self {
+        self.properties.widening = Some(what);
         self
     }
 

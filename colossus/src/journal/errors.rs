@@ -21,7 +21,7 @@ pub(super) fn cut_back() -> Error {
 /// The error for a write that failed, or whose outcome is unknown.
 pub(super) fn write_failure(cause: &str) -> Error {
     Error::new(ErrorKind::Storage, cause)
-        .with_remedy("check the disk, then open the workspace again")
+        .with_remedy("check the disk and its free space, then open the workspace again")
 }
 
 /// The error for JSON that matches its hash, but that this release cannot read.

@@ -62,12 +62,12 @@ async fn an_approval_shows_changes_that_plain_text_would_hide() {
     world.write("work/latin", b"caf\xe9\n");
     let overwrite = (
         "filesystem.write",
-        json!({"path": "latin", "content": "caf\u{fffd}\n"}),
+        json!({"path": "latin", "content": "café\n"}),
     );
     assert!(
         preview(&world, overwrite)
             .await
-            .ends_with("-caf\u{fffd}\n+caf\u{fffd}\n")
+            .ends_with("-caf\u{fffd}\n+café\n")
     );
 
     let patch =

@@ -47,7 +47,7 @@ impl Player {
     pub fn new(program: PathBuf) -> Self {
         let world = World::new();
         let server = scripted::server();
-        world.configure(&server, json!({}));
+        configure(&world, &server, &program, json!({}));
         let top = world.path("").display().to_string();
         let names = [
             ("<top>".into(), top.trim_end_matches('/').into()),
@@ -96,7 +96,7 @@ impl Player {
         match &*step.verb {
             "configure" => {
                 let changes = serde_json::from_str(argument).unwrap();
-                self.world.configure(&self.server, changes);
+                configure(&self.world, &self.server, &self.program, changes);
             }
             "file" => {
                 let contents = self.fill_in(&step.contents);
@@ -207,5 +207,15 @@ impl Player {
             }
             _ => {}
         }
+    }
+}
+
+/// Writes the document. It turns off the built-in instructions, a setting that 0.1.0 would refuse.
+fn configure(world: &World, server: &Server, program: &std::path::Path, changes: Value) {
+    world.configure(server, changes);
+    if program != *crate::support::BINARY {
+        let mut document: Value = world.read("home/config.yaml").parse().unwrap();
+        document.as_object_mut().unwrap().remove("instructions");
+        world.write("home/config.yaml", document.to_string());
     }
 }

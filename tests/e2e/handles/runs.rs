@@ -77,8 +77,8 @@ async fn a_run_is_streamed_watched_replayed_and_undone(kind: Kind) {
         types.push(json!(event)["type"].as_str().unwrap().to_owned());
     }
     types.dedup();
-    let expected = "turn_started tool_call_delta usage tool_call answered tool_result \
- turn_started text usage finished";
+    let expected = "turn_started tool_call_delta usage tool_call answered tool_progress \
+                    tool_result turn_started text usage finished";
     assert_eq!(types.join(" "), expected);
     let id = run.await.unwrap().id;
     assert_eq!(subject.world.read("work/a"), "new");

@@ -144,10 +144,12 @@ impl World {
     }
 }
 
-/// Returns a configuration document that isolates tools, changed by `more`.
+/// Returns a configuration document that isolates tools and has no built-in instructions, changed
+/// by `more`.
 pub fn document(more: Value) -> String {
     let base = json!({
         "schemaVersion": 2,
+        "instructions": {"builtIn": false},
         "storage": {"location": "home_workspace", "path": "state.redb"},
         "sandbox": {"backend": "native", "profile": "workspace-development"},
     });

@@ -9,6 +9,7 @@ use colossus_sdk::{
 use serde::Serialize;
 
 use crate::interrupts::Interrupts;
+use crate::output::json;
 use crate::output::{Exit, Output, print, shorten};
 use crate::terminal::{escape_controls, note, note_inline};
 
@@ -46,6 +47,31 @@ pub async fn follow_run(
     let exit = output.show(&RunReply::from(ended.clone()), |_| unprinted.into())?;
     explain_ending(&ended);
     Ok(ended.error.as_ref().map_or(exit, Exit::from))
+}
+
+/// Prints each of a run's events as a line of JSON, and returns the code to exit with. Ctrl-C cancels
+/// the run, and so does a reader that has gone.
+pub async fn print_events(starting: impl IntoFuture<Output = Result<Run>>) -> Result<Exit> {
+    let mut stop = StopRequest::listen();
+    let mut run = starting.await?;
+    let print_line =
+        |value: serde_json::Value| print(&(json(serde_json::to_string(&value)) + "\n"));
+    let _ = print_line(
+        serde_json::json!({"type": "started", "run_id": run.id(), "session_id": run.session_id()}),
+    );
+    loop {
+        let event = tokio::select! { event = run.next() => event, () = stop.wait() => { run.cancel(); continue; } };
+        let Some(event) = event else {
+            return run.await.map(|_| Exit::Done);
+        };
+        if print_line(serde_json::json!(event)).is_err() {
+            run.cancel();
+        }
+        if let RunEvent::Finished(ended) = event {
+            explain_ending(&ended);
+            return Ok(ended.error.as_ref().map_or(Exit::Done, Exit::from));
+        }
+    }
 }
 
 /// Says on stderr why a run stopped, and what to do next.

@@ -3,7 +3,7 @@
 use colossus_sdk::{Colossus, Error, ErrorKind, Result, SessionId};
 
 /// The options by which a prompt continues a session instead of starting one.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct SessionToContinue {
     /// Continue this session
     #[arg(long, value_name = "ID")]

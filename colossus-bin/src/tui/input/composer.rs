@@ -257,7 +257,8 @@ fn empty_area() -> TextArea<'static> {
     let mut area = TextArea::default();
     area.set_wrap_mode(WrapMode::WordOrGlyph);
     area.set_cursor_line_style(Style::new());
-    area.set_selection_style(Style::new().reversed());
+    // Reversed text marks the cursor for the screen.
+    area.set_selection_style(Style::new().underlined());
     area
 }
 

@@ -11,6 +11,12 @@ pub enum TurnKind {
     Prompt,
     /// A skill, a command, or an MCP server's prompt.
     Skill,
+    /// A line for the shell, after a `!`.
+    Shell,
+    Diff,
+    Status,
+    Rules,
+    Stop,
     Help,
     New,
     Sessions,
@@ -74,6 +80,30 @@ pub const COMMANDS: &[SlashCommand] = &[
         kind: TurnKind::Undo,
     },
     SlashCommand {
+        name: "/diff",
+        argument: "",
+        help: "Show the changes since the last commit",
+        kind: TurnKind::Diff,
+    },
+    SlashCommand {
+        name: "/status",
+        argument: "",
+        help: "Show the session, the model, the sandbox and what is running",
+        kind: TurnKind::Status,
+    },
+    SlashCommand {
+        name: "/rules",
+        argument: "",
+        help: "Show the commands that need no approval, and remove one",
+        kind: TurnKind::Rules,
+    },
+    SlashCommand {
+        name: "/stop",
+        argument: "",
+        help: "Stop a background command",
+        kind: TurnKind::Stop,
+    },
+    SlashCommand {
         name: "/retry",
         argument: "",
         help: "Continue a turn that failed or is waiting",
@@ -124,12 +154,14 @@ pub const COMMANDS: &[SlashCommand] = &[
 ];
 
 /// Each key that `/help` lists, with what it does.
-const KEYS: [(&str, &str); 7] = [
+const KEYS: [(&str, &str); 9] = [
     ("Enter", "Send; during a run, steer it"),
     ("Tab", "Complete; during a run, queue the next turn"),
     ("Ctrl+J, Alt+Enter", "New line; so is \\ then Enter"),
     ("Up, Down", "A queued turn to edit, or earlier prompts"),
     ("@", "Name a file"),
+    ("!COMMAND", "Run it in the sandbox, and tell the model"),
+    ("Ctrl+G", "Write the prompt in $VISUAL or $EDITOR"),
     ("Esc", "Cancel the run"),
     ("Ctrl+C", "Cancel, clear or leave"),
 ];
@@ -150,10 +182,12 @@ impl Turn {
             .strip_prefix('/')
             .is_some_and(|name| !name.contains('/'));
         if !is_command {
-            return Ok(Self {
-                text,
-                kind: TurnKind::Prompt,
-            });
+            let kind = if text.starts_with('!') {
+                TurnKind::Shell
+            } else {
+                TurnKind::Prompt
+            };
+            return Ok(Self { text, kind });
         }
 
         let name = match word {

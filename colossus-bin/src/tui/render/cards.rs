@@ -110,9 +110,11 @@ impl ToolCard {
     pub fn finished_rows(&self, result: &ToolResult, width: usize) -> Vec<Row> {
         let command = self.command_output(result);
         let is_completed = result.status == ToolStatus::Completed;
-        let exited_well = command
-            .as_ref()
-            .is_none_or(|output| output.exit_code == Some(0));
+        let exited_well = command.as_ref().is_none_or(|output| {
+            output.exit_code == Some(0)
+                || output.background_id.is_some()
+                || self.name == "shell.stop"
+        });
         let mark = if is_completed && exited_well {
             "● ".green()
         } else {
@@ -120,10 +122,15 @@ impl ToolCard {
         };
 
         let mut lines = Vec::new();
-        let mut summary = Span::default();
+        let summary;
         if let Some(output) = &command {
             lines = last_output_lines(output);
-            summary = describe_ending(output).red();
+            let ending = describe_ending(output);
+            summary = if exited_well {
+                ending.dim()
+            } else {
+                ending.red()
+            };
         } else if !is_completed {
             let reason = shorten(&result.content, MAX_LINE_CHARS);
             summary = format!("{}: {reason}", result.status).red();
@@ -131,6 +138,13 @@ impl ToolCard {
             && !self.was_previewed
         {
             lines = first_diff_lines(diff);
+            // Notes, and what a hook says, follow the summary in brackets.
+            let notes: Vec<_> = result
+                .content
+                .lines()
+                .skip_while(|line| !line.starts_with('['))
+                .collect();
+            summary = shorten(&notes.join(" "), MAX_LINE_CHARS).yellow();
         } else {
             summary = match result.content.lines().count() {
                 0 | 1 => shorten(&result.content, width.saturating_sub(6)).dim(),
@@ -169,10 +183,14 @@ impl ToolCard {
     }
 
     fn command_output(&self, result: &ToolResult) -> Option<CommandOutput> {
-        if self.name != "shell.run" {
+        if !self.name.starts_with("shell.") {
             return None;
         }
-        serde_json::from_str(&result.content).ok()
+        let (mut output, from_hooks) = CommandOutput::from_result(&result.content)?;
+        if !from_hooks.is_empty() {
+            output.stderr += &format!("\n{from_hooks}");
+        }
+        Some(output)
     }
 
     fn heading(&self, mark: Span<'static>) -> Paragraph {
@@ -204,10 +222,11 @@ fn first_diff_lines(diff: &str) -> Vec<Span<'static>> {
 }
 
 /// Says how a command ended. It is empty for a plain success.
-fn describe_ending(output: &CommandOutput) -> String {
+pub fn describe_ending(output: &CommandOutput) -> String {
     let mut parts = match output.exit_code {
         Some(0) => Vec::new(),
         Some(code) => vec![format!("exit {code}")],
+        None if output.background_id.is_some() => vec!["running in the background".into()],
         None => vec!["stopped".into()],
     };
     parts.extend_from_slice(&output.notes);

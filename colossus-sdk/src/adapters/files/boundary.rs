@@ -1,5 +1,6 @@
 //! The folders that tools may reach, and the paths in them that they may not.
 
+use std::borrow::Cow;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -12,8 +13,12 @@ use super::names;
 use crate::adapters::Place;
 use crate::adapters::env_files::EnvFiles;
 use crate::adapters::links::follow_links;
+use crate::adapters::place::PlaceOptions;
+use crate::adapters::scratch::ScratchFolders;
 use crate::base::invalid;
 use crate::config::{Backend, Mode, SandboxProfile};
+
+pub(super) const TMP: &str = "/tmp";
 
 /// The limits on one workspace's access to files.
 pub(crate) struct Boundary {
@@ -26,7 +31,11 @@ pub(crate) struct Boundary {
     pub private: Vec<PathBuf>,
     /// The folder that holds every caller's own, if the workspace is one of those.
     pub all_callers: Option<PathBuf>,
-    deny: DenyGlobs,
+    pub(super) deny: DenyGlobs,
+    pub options: PlaceOptions,
+    pub scratch: Arc<ScratchFolders>,
+    /// The workspace's boundary, if this one is only that of a caller's `/tmp`.
+    pub(super) outer: Option<Arc<Boundary>>,
     /// Held from reading a file to replacing it, so that concurrent runs lose no edit.
     pub editing: Mutex<()>,
     pub(super) env_files: Arc<EnvFiles>,
@@ -59,9 +68,40 @@ impl Boundary {
             private: place.private.iter().map(real_path).collect(),
             all_callers: place.all_callers.map(Into::into),
             deny,
+            options: place.options.clone(),
+            scratch: Arc::new(ScratchFolders::new(place.scratch.clone())),
+            outer: None,
             editing: Mutex::new(()),
             env_files: place.env_files.clone(),
         })
+    }
+
+    /// Returns this boundary with more roots, for one command.
+    #[cfg(feature = "shell")]
+    pub fn with_roots(&self, more: &[(PathBuf, Mode)]) -> Result<Self> {
+        let own = self.roots.iter().map(|root| (&root.path, &root.mode));
+        let all = own.chain(more.iter().map(|(path, mode)| (path, mode)));
+        Ok(self.with(
+            all.map(|(path, mode)| Root::open(path, *mode))
+                .collect::<Result<_>>()?,
+        ))
+    }
+
+    /// Returns a copy of this boundary that has other roots.
+    pub(super) fn with(&self, roots: Vec<Root>) -> Self {
+        Self {
+            workspace: self.workspace.clone(),
+            roots,
+            isolated: self.isolated,
+            private: self.private.clone(),
+            all_callers: self.all_callers.clone(),
+            deny: self.deny.clone(),
+            options: self.options.clone(),
+            scratch: self.scratch.clone(),
+            outer: None,
+            editing: Mutex::new(()),
+            env_files: self.env_files.clone(),
+        }
     }
 
     /// Whether a path is in Colossus's own home or state.
@@ -148,21 +188,22 @@ impl Boundary {
     ///
     /// It is quoted if it could be misread. Tools take it back in this form.
     pub fn listed(&self, path: &Path, suffix: &str) -> String {
-        let relative = self.relative(path).as_os_str().as_encoded_bytes();
-        names::quote(&[relative, suffix.as_bytes()].concat())
+        let relative = self.relative(path);
+        names::quote(&[relative.as_os_str().as_encoded_bytes(), suffix.as_bytes()].concat())
     }
 
-    /// Returns a path from the workspace, or as it is if it is outside.
-    pub(super) fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+    /// Returns a path as tools know it: from the workspace, or whole if it is outside.
+    pub(super) fn relative<'a>(&self, path: &'a Path) -> Cow<'a, Path> {
         match path.strip_prefix(&self.workspace) {
-            Ok(inside) if inside.as_os_str().is_empty() => Path::new("."),
-            Ok(inside) => inside,
-            Err(_) => path,
+            Ok(inside) if self.outer.is_some() => Path::new(TMP).join(inside).into(),
+            Ok(inside) if inside.as_os_str().is_empty() => Path::new(".").into(),
+            Ok(inside) => inside.into(),
+            Err(_) => path.into(),
         }
     }
 }
 
-/// Opens the workspace, and the roots of `sandbox.filesystem`.
+/// Opens the workspace, the roots of `sandbox.filesystem`, and the repository around it.
 fn granted_roots(place: &Place<'_>) -> Result<Vec<Root>> {
     let workspace_mode = match place.sandbox.profile {
         SandboxProfile::WorkspaceDevelopment => Mode::Write,
@@ -173,11 +214,14 @@ fn granted_roots(place: &Place<'_>) -> Result<Vec<Root>> {
         let path = place.workspace.join(expand_home(&grant.root));
         roots.push(Root::open(&path, grant.mode)?);
     }
+    if let Some(top) = &place.options.repository {
+        roots.push(Root::open(top, Mode::Execute)?);
+    }
     Ok(roots)
 }
 
 impl Root {
-    fn open(given: &Path, mode: Mode) -> Result<Self> {
+    pub(super) fn open(given: &Path, mode: Mode) -> Result<Self> {
         let cannot_open = |cause: io::Error| {
             invalid(format!("cannot open {}", given.display()))
                 .with_source(cause)

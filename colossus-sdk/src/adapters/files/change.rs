@@ -21,6 +21,8 @@ pub(super) struct Change {
     pub mode: Option<u32>,
     /// The file that this one is renamed from, whose owner and attributes it takes.
     pub renamed_from: Option<Target>,
+    /// True if the change takes no account of what the file holds.
+    pub discards_all: bool,
 }
 
 impl Change {
@@ -32,6 +34,7 @@ impl Change {
             after: None,
             mode: target.mode(),
             renamed_from: None,
+            discards_all: false,
         })
     }
 

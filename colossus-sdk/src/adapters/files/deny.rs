@@ -8,6 +8,7 @@ use globset::{GlobBuilder, GlobSet};
 use crate::base::invalid;
 
 /// The compiled globs, which match absolute paths.
+#[derive(Clone)]
 pub(super) struct DenyGlobs {
     pub set: GlobSet,
     /// The fixed start of each glob that has one, below which all of its matches lie.

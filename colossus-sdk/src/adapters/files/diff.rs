@@ -23,6 +23,33 @@ pub(super) fn unified(change: &Change) -> String {
     header(change) + &diff.unified_diff().to_string()
 }
 
+/// Writes only the lines that a change removes and adds, and only the first of them.
+pub(super) fn changed_lines(change: &Change) -> String {
+    const MAX_LINES: usize = 20;
+    const MAX_LINE_BYTES: usize = 200;
+    let whole = unified(change);
+    let changed: Vec<_> = whole
+        .lines()
+        .skip_while(|line| !line.starts_with("@@"))
+        .filter(|line| line.starts_with(['-', '+']))
+        .collect();
+    let mut shown: Vec<_> = changed
+        .iter()
+        .take(MAX_LINES)
+        .map(|line| {
+            if line.len() > MAX_LINE_BYTES {
+                "[a long line]"
+            } else {
+                line
+            }
+        })
+        .collect();
+    if changed.len() > MAX_LINES {
+        shown.push("[and more]");
+    }
+    shown.join("\n")
+}
+
 fn header(change: &Change) -> String {
     let path = change.target.boundary.relative(&change.target.path);
     let path = path.as_os_str().as_encoded_bytes();

@@ -12,10 +12,14 @@ use colossus_core::gateway::{Call, FileEdit, Operation, Redactor};
 use super::boundary::Boundary;
 use super::change::Change;
 use super::diff;
+use super::encoding;
 use super::failure::tool_error;
 use super::target::Target;
 use crate::adapters::lock_wait::wait_for_lock;
 use crate::base::blocking;
+
+/// The most that the files of a change may hold, before and after, for its diff to be shown.
+const MAX_SHOWN_BYTES: usize = 1 << 20;
 
 /// What a call would do to the files as they are now.
 pub(super) struct Plan {
@@ -30,6 +34,15 @@ impl Plan {
         self.changes.iter().map(diff::unified).collect()
     }
 
+    /// Whether the diff is cheap to make, and to show as the call's progress.
+    fn is_small(&self) -> bool {
+        let versions = self
+            .changes
+            .iter()
+            .flat_map(|change| [&change.before, &change.after]);
+        versions.flatten().map(Vec::len).sum::<usize>() <= MAX_SHOWN_BYTES
+    }
+
     /// Describes the changes as the journal records them.
     fn describe(&self, call: &Call) -> Result<Vec<FileChange>> {
         let edits = self.changes.iter().map(|change| FileEdit {
@@ -37,6 +50,7 @@ impl Plan {
             before: change.before.as_deref(),
             after: change.after.as_deref(),
             mode: change.mode,
+            discards_all: change.discards_all,
         });
         call.describe(&edits.collect::<Vec<_>>())
     }
@@ -75,12 +89,19 @@ struct Edit<P> {
 
 impl<P: Fn(&[Target]) -> Result<Plan>> Edit<P> {
     fn plan(&self) -> Result<Plan> {
-        (self.planner)(&self.targets)
+        let plan = (self.planner)(&self.targets)?;
+        plan.changes.iter().try_for_each(encoding::check_is_kept)?;
+        Ok(plan)
     }
 
     fn carry_out(&self, call: &Call) -> Result<String> {
+        for target in &self.targets {
+            target.tell_instructions(call);
+        }
         let _edit_lock = match self.targets.first() {
-            Some(target) => Some(EditLock::acquire(&target.boundary)?),
+            Some(Target { boundary, .. }) => Some(EditLock::acquire(
+                boundary.outer.as_ref().unwrap_or(boundary),
+            )?),
             None => None,
         };
         let plan = self.plan()?;
@@ -91,8 +112,12 @@ impl<P: Fn(&[Target]) -> Result<Plan>> Edit<P> {
         for change in &plan.changes {
             check_secrets_are_kept(change, call.redactor())?;
         }
+        let link_notes: String = plan.changes.iter().filter_map(hard_link_note).collect();
         apply_all(&plan.changes)?;
-        Ok(plan.summary)
+        if call.is_followed() && plan.is_small() {
+            call.progress(&plan.diff());
+        }
+        Ok(plan.summary + &link_notes)
     }
 }
 
@@ -138,6 +163,15 @@ fn check_secrets_are_kept(change: &Change, redactor: &Redactor) -> Result<()> {
         return Err(tool_error(cause).with_remedy(remedy));
     }
     Ok(())
+}
+
+/// Says that a file is about to be parted from its other names, if it has any.
+fn hard_link_note(change: &Change) -> Option<String> {
+    let metadata = change.target.open().ok()?.metadata().ok()?;
+    let has_other_names = cap_fs_ext::MetadataExt::nlink(&metadata) > 1;
+    let name = change.target.display();
+    (has_other_names && change.after.is_some())
+        .then(|| format!("\n[{name} had other hard links, which keep its old contents]"))
 }
 
 fn as_text(contents: &Option<Vec<u8>>) -> Cow<'_, str> {

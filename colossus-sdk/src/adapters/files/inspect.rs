@@ -20,14 +20,21 @@ pub(super) const MAX_OUTPUT_BYTES: usize = 60 * 1024;
 /// does not allow `mode` for the path.
 pub(super) async fn operation(
     boundary: Arc<Boundary>,
+    caller: String,
     path: Option<String>,
     mode: Mode,
     body: impl FnOnce(Target, &Call) -> Result<String> + Send + 'static,
 ) -> Result<Operation> {
-    let target = blocking(move || boundary.resolve(path.as_deref().unwrap_or("."), mode)).await?;
+    let target =
+        blocking(move || boundary.resolve_for(&caller, path.as_deref().unwrap_or("."), mode))
+            .await?;
     let resource = target.resource();
     let operation = Operation::new(target, |permit, call| {
-        blocking(move || body(permit.into_request(), &call))
+        blocking(move || {
+            let target = permit.into_request();
+            target.tell_instructions(&call);
+            body(target, &call)
+        })
     });
     Ok(operation.touching([resource]))
 }

@@ -30,12 +30,16 @@ struct Arguments {
 
 pub(super) fn tool(boundary: Arc<Boundary>) -> Tool {
     let description = "List a folder. Folders end in / and links in @.";
-    let prepare = move |Arguments { path, depth }| {
-        inspect::operation(boundary, path, Mode::Metadata, move |target, call| {
-            list(&target, depth.unwrap_or(1), call)
-        })
+    let prepare = move |caller, Arguments { path, depth }| {
+        inspect::operation(
+            boundary,
+            caller,
+            path,
+            Mode::Metadata,
+            move |target, call| list(&target, depth.unwrap_or(1), call),
+        )
     };
-    Tool::staged(ActionClass::Read, NAME, NAME, description, prepare)
+    Tool::staged_for_caller(ActionClass::Read, NAME, NAME, description, prepare)
 }
 
 fn list(target: &Target, depth: usize, call: &Call) -> Result<String> {

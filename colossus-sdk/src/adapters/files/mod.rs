@@ -9,17 +9,23 @@ mod change;
 mod deny;
 mod diff;
 mod edit;
+mod encoding;
 mod failure;
+mod folder_notes;
 mod inspect;
 mod line_ends;
 mod list;
+
 mod names;
+mod nearest;
+mod notebook;
 mod patch;
 mod read;
 mod replace;
 mod resolve;
 mod search;
 mod target;
+mod temporary;
 mod threads;
 mod tools;
 mod undo;
@@ -32,6 +38,10 @@ pub(crate) use change::file_hash;
 pub(crate) use deny::expand_home;
 #[cfg(feature = "shell")]
 pub(crate) use names::unquote;
+#[cfg(feature = "acp")]
+pub(crate) use patch::hunk_texts;
 pub(crate) use read::READ_WHOLE;
+#[cfg(feature = "shell")]
+pub(crate) use target::Target;
 pub(crate) use tools::tools;
-pub(crate) use undo::{WorkspaceCopies, plan_undo};
+pub(crate) use undo::{WorkspaceCopies, outer_rules, plan_undo};

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read, Take};
 use std::sync::Arc;
 
-use cap_std::fs::File;
+use colossus_core::contracts::Attachment;
 use colossus_core::contracts::Result;
 use colossus_core::domain::{ActionClass, KeyLines, MARKER, clip};
 use colossus_core::gateway::Call;
@@ -11,11 +11,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::boundary::Boundary;
+use super::change::MAX_FILE_BYTES;
+use super::encoding::is_utf16;
 use super::failure::tool_error;
 use super::inspect::{self, MAX_OUTPUT_BYTES};
+use super::notebook;
 use super::target::Target;
 use crate::base::Tool;
 use crate::config::Mode;
+use crate::home::decode_text;
 
 const NAME: &str = "filesystem.read";
 /// The name of the tool behind `Cx::read_file`.
@@ -43,21 +47,21 @@ struct Arguments {
 }
 
 pub(super) fn tool(boundary: Arc<Boundary>) -> Tool {
-    let description = "Read a text file. A relative path starts at the workspace.";
-    let prepare = move |arguments: Arguments| {
+    let description =
+        "Read a text file, a notebook, an image or a PDF. A relative path starts at the workspace.";
+    let prepare = move |caller: String, arguments: Arguments| {
         let first = arguments.offset.unwrap_or(1).max(1);
         let limit = arguments.limit.unwrap_or(u64::MAX);
         let read = move |target: Target, call: &Call| {
-            let text = if call.is_for_program() {
-                read_for_program(&target, first, limit)
-            } else {
-                read_for_model(&target, first, limit, call)
-            };
-            text.map_err(|cause| target.cannot("read", cause))
+            if call.is_for_program() {
+                return read_for_program(&target, first, limit)
+                    .map_err(|cause| target.cannot("read", cause));
+            }
+            read_for_model(&target, first, limit, call)
         };
-        inspect::operation(boundary, Some(arguments.path), Mode::Read, read)
+        inspect::operation(boundary, caller, Some(arguments.path), Mode::Read, read)
     };
-    Tool::staged(ActionClass::Read, NAME, NAME, description, prepare)
+    Tool::staged_for_caller(ActionClass::Read, NAME, NAME, description, prepare)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -68,12 +72,12 @@ struct Whole {
 /// Makes the tool named [`READ_WHOLE`], which no model sees.
 pub(super) fn whole_file_tool(boundary: Arc<Boundary>) -> Tool {
     let description = "Read a whole file for a host tool.";
-    let prepare = move |Whole { path }| {
-        inspect::operation(boundary, Some(path), Mode::Read, |target, _| {
+    let prepare = move |caller, Whole { path }| {
+        inspect::operation(boundary, caller, Some(path), Mode::Read, |target, _| {
             read_whole(&target)
         })
     };
-    Tool::staged(ActionClass::Read, READ_WHOLE, NAME, description, prepare)
+    Tool::staged_for_caller(ActionClass::Read, READ_WHOLE, NAME, description, prepare)
 }
 
 fn read_whole(target: &Target) -> Result<String> {
@@ -86,7 +90,9 @@ fn read_whole(target: &Target) -> Result<String> {
 
 /// Returns exactly the lines that were asked for. It fails if any of them would be altered or cut.
 fn read_for_program(target: &Target, first: u64, limit: u64) -> io::Result<String> {
-    let mut file = TextFile::open(target)?;
+    let opened = target.open()?;
+    let size = opened.metadata()?.len();
+    let mut file = TextFile::new(opened, size)?;
     let last = (first - 1).saturating_add(limit);
     let mut key_lines = KeyLines::default();
     // A private key's lines are redacted only together with its first line.
@@ -121,9 +127,56 @@ fn read_for_program(target: &Target, first: u64, limit: u64) -> io::Result<Strin
     Ok(text)
 }
 
+/// Returns a file in the form in which a model can take it in.
+fn read_for_model(target: &Target, first: u64, limit: u64, call: &Call) -> Result<String> {
+    let cannot_read = |cause| target.cannot("read", cause);
+    let mut file = target.open().map_err(cannot_read)?;
+    let size = file.metadata().map_err(cannot_read)?.len();
+    // A larger file cannot be written, so its version does not matter.
+    if size > MAX_FILE_BYTES {
+        return TextFile::new(file, size)
+            .and_then(|file| show_lines(file, first, limit, call))
+            .map_err(cannot_read);
+    }
+
+    let mut bytes = Vec::with_capacity(size as usize);
+    Read::by_ref(&mut file)
+        .take(MAX_SCAN_BYTES)
+        .read_to_end(&mut bytes)
+        .map_err(cannot_read)?;
+    call.shows_file(target.resource(), &bytes);
+    if Attachment::is_media(&bytes) {
+        return attach(target, &bytes, call);
+    }
+    if let Some(cells) = notebook::render(target, &bytes, call.redactor()) {
+        bytes = cells.into();
+    } else if is_utf16(&bytes)
+        && let Some(text) = decode_text(&bytes)
+    {
+        bytes = text.into();
+    }
+    TextFile::new(bytes.as_slice(), size)
+        .and_then(|file| show_lines(file, first, limit, call))
+        .map_err(cannot_read)
+}
+
+/// Attaches an image or a PDF to the call's result, and returns the result's text.
+fn attach(target: &Target, bytes: &[u8], call: &Call) -> Result<String> {
+    let name = target.display();
+    let attachment =
+        Attachment::new(&name, bytes).map_err(|unfit| tool_error(unfit.to_string()))?;
+    let kind = attachment.kind();
+    call.attach(attachment)?;
+    Ok(format!("[the {kind} {name} is attached]"))
+}
+
 /// Returns as many of the lines as fit in a result, and a note on how to go on.
-fn read_for_model(target: &Target, first: u64, limit: u64, call: &Call) -> io::Result<String> {
-    let mut file = TextFile::open(target)?;
+fn show_lines(
+    mut file: TextFile<impl Read>,
+    first: u64,
+    limit: u64,
+    call: &Call,
+) -> io::Result<String> {
     let size = file.size;
     let mut key_lines = KeyLines::default();
     let mut output = String::new();
@@ -169,8 +222,8 @@ fn read_for_model(target: &Target, first: u64, limit: u64, call: &Call) -> io::R
 }
 
 /// A text file that is read one line at a time, in bounded memory.
-struct TextFile {
-    reader: BufReader<Take<File>>,
+struct TextFile<R> {
+    reader: BufReader<Take<R>>,
     size: u64,
     /// The line that was last read, with its line end.
     line: Vec<u8>,
@@ -180,11 +233,9 @@ struct TextFile {
     skipped_bytes: usize,
 }
 
-impl TextFile {
-    /// Opens a file and skips its byte order mark, if it has one. It fails if the file is binary.
-    fn open(target: &Target) -> io::Result<Self> {
-        let file = target.open()?;
-        let size = file.metadata()?.len();
+impl<R: Read> TextFile<R> {
+    /// Skips a file's byte order mark, if it has one. It fails if the file is binary.
+    fn new(file: R, size: u64) -> io::Result<Self> {
         let mut reader = BufReader::new(file.take(MAX_SCAN_BYTES));
         let start = reader.fill_buf()?;
         if start.contains(&0) {

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use colossus_core::contracts::Error;
 use colossus_core::contracts::Result;
 use colossus_core::domain::{ActionClass, MARKER};
 use memchr::memmem;
@@ -11,10 +12,13 @@ use serde::Deserialize;
 
 use super::boundary::Boundary;
 use super::change::Change;
+use super::diff;
 use super::edit::{self, Plan};
 use super::failure::tool_error;
 use super::line_ends::{uses_crlf, with_crlf, with_lf};
+use super::patch::replace_loosely;
 use super::target::Target;
+use super::{encoding, nearest};
 use crate::base::{Tool, blocking};
 use crate::config::Mode;
 
@@ -32,15 +36,15 @@ struct Arguments {
 }
 
 pub(super) fn tool(boundary: Arc<Boundary>) -> Tool {
-    let prepare = move |arguments: Arguments| {
+    let prepare = move |caller: String, arguments: Arguments| {
         blocking(move || {
-            let target = boundary.resolve(&arguments.path, Mode::Write)?;
+            let target = boundary.resolve_for(&caller, &arguments.path, Mode::Write)?;
             Ok(edit::operation(vec![target], move |targets| {
                 plan(&targets[0], &arguments)
             }))
         })
     };
-    Tool::staged(
+    Tool::staged_for_caller(
         ActionClass::Mutation,
         "filesystem.replace",
         "filesystem.write",
@@ -56,9 +60,24 @@ fn plan(target: &Target, arguments: &Arguments) -> Result<Plan> {
         return Err(tool_error(format!("{name} does not exist")));
     };
 
+    encoding::check_is_editable(&name, before)?;
+
     // Matching ignores the style of line ends.
     let text = LfText::of(before);
     let old = with_lf(&arguments.old);
+    if memmem::find(&text.bytes, old.as_bytes()).is_none() {
+        let new = with_lf(&arguments.new);
+        let after = replace_loosely(before, &old, &new);
+        change.after = Some(after.ok_or_else(|| not_found(&text.bytes, &old, &new, &name))?);
+        let summary = format!(
+            "replaced 1 occurrence in {name}, which differed in white space or quotes; the file's own were kept:\n{}",
+            diff::changed_lines(&change)
+        );
+        return Ok(Plan {
+            changes: vec![change],
+            summary,
+        });
+    }
     let matches = find_matches(
         &text.bytes,
         &old,
@@ -94,27 +113,39 @@ fn plan(target: &Target, arguments: &Arguments) -> Result<Plan> {
 
     let count = matches.len();
     let plural = if count == 1 { "" } else { "s" };
+    let mut summary = format!("replaced {count} occurrence{plural} in {name}");
+    // The model has not said where these are.
+    if arguments.replace_all == Some(true) {
+        summary += &format!(":\n{}", diff::changed_lines(&change));
+    }
     Ok(Plan {
         changes: vec![change],
-        summary: format!("replaced {count} occurrence{plural} in {name}"),
+        summary,
     })
 }
 
-/// Finds the offsets of `old` in the text of the file `name`.
+/// Says that the text of the file `name` lacks `old`, and what to do about that.
+fn not_found(text: &[u8], old: &str, new: &str, name: &str) -> Error {
+    if old.contains(MARKER) {
+        let cause = format!("{MARKER} stands for a secret, so the old text is not in {name}");
+        return tool_error(cause).with_remedy(
+            "match only the text beside it, or change the whole line with a command such as sed",
+        );
+    }
+    let mut cause = format!("the old text is not in {name}");
+    if new.trim().contains(char::is_whitespace) && memmem::find(text, new.as_bytes()).is_some() {
+        cause += ", but the new text is, so the change may have been made already";
+    }
+    tool_error(cause).with_remedy(nearest::remedy(text, old))
+}
+
+/// Finds the offsets of `old` in the text of the file `name`, which has it.
 ///
-/// It fails if there is none or, unless `replaces_all`, more than one.
+/// It fails if there are several, unless `replaces_all`.
 fn find_matches(text: &[u8], old: &str, replaces_all: bool, name: &str) -> Result<Vec<usize>> {
     let refuse = |cause: String, remedy: &str| Err(tool_error(cause).with_remedy(remedy));
     let matches: Vec<_> = memmem::find_iter(text, old).collect();
     match matches[..] {
-        [] if old.contains(MARKER) => refuse(
-            format!("{MARKER} stands for a secret, so the old text is not in {name}"),
-            "match only the text beside it, or change the whole line with a command such as sed",
-        ),
-        [] => refuse(
-            format!("the old text is not in {name}"),
-            "read the file, and copy the text exactly",
-        ),
         _ if replaces_all => Ok(matches),
         [only] if memmem::rfind(text, old.as_bytes()) != Some(only) => refuse(
             format!("the old text overlaps another occurrence in {name}"),
@@ -122,10 +153,26 @@ fn find_matches(text: &[u8], old: &str, replaces_all: bool, name: &str) -> Resul
         ),
         [_] => Ok(matches),
         _ => refuse(
-            format!("the old text occurs {} times in {name}", matches.len()),
+            format!(
+                "the old text occurs {} times in {name}, first in lines {}",
+                matches.len(),
+                line_numbers(text, &matches)
+            ),
             "include more of its surroundings, or set replace_all",
         ),
     }
+}
+
+/// Lists the lines of the first few offsets.
+fn line_numbers(text: &[u8], offsets: &[usize]) -> String {
+    let line_of =
+        |&offset: &usize| (memchr::memchr_iter(b'\n', &text[..offset]).count() + 1).to_string();
+    offsets
+        .iter()
+        .take(5)
+        .map(line_of)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// A file's bytes with each CRLF turned into LF.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use colossus_core::contracts::{Error, ErrorKind, Result};
 
 use super::boundary::Boundary;
+use super::deny::expand_home;
 use super::failure::tool_error;
 use super::names;
 use super::target::Target;
@@ -19,7 +20,7 @@ impl Boundary {
     ///
     /// A refusal quotes only `given`, so that it reveals nothing of what is outside.
     pub fn resolve(self: Arc<Self>, given: &str, mode: Mode) -> Result<Target> {
-        let named = self.workspace.join(parse_path(given, mode)?);
+        let named = self.workspace.join(expand_home(&parse_path(given, mode)?));
         let real_path = follow_links_until(&named, &|path| self.is_another_callers(path))
             .map_err(|cause| tool_error(format!("cannot follow {given}")).with_source(cause))?;
         let target = self.admit(given, &named, real_path, mode)?;
@@ -100,14 +101,14 @@ impl Boundary {
     /// Any depth counts, since a nested repository has hooks too. So does any case, since some file
     /// systems ignore it.
     fn is_in_reserved_folder(&self, path: &Path) -> bool {
-        let mut names = self.relative(path).iter();
-        names
+        self.relative(path)
+            .iter()
             .any(|name| name.eq_ignore_ascii_case(".git") || name.eq_ignore_ascii_case(".colossus"))
     }
 }
 
 /// Reads a tool's argument as a path. It fails if the path cannot be used with `mode`.
-fn parse_path(given: &str, mode: Mode) -> Result<PathBuf> {
+pub(super) fn parse_path(given: &str, mode: Mode) -> Result<PathBuf> {
     let path = names::to_path(given);
     let bytes = path.as_os_str().as_encoded_bytes();
     if bytes.len() > MAX_PATH_BYTES || bytes.contains(&0) {

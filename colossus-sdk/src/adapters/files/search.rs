@@ -11,7 +11,7 @@ use cap_std::fs::{Dir, File};
 use colossus_core::contracts::Result;
 use colossus_core::domain::{ActionClass, KeyLines, MARKER, clip, lock};
 use colossus_core::gateway::Call;
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{GlobBuilder, GlobSet};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
 use schemars::JsonSchema;
@@ -51,13 +51,13 @@ struct Arguments {
 pub(super) fn tool(boundary: Arc<Boundary>) -> Tool {
     let description =
         "Find lines in files, as path:line:text. Skips binary files and what .gitignore lists.";
-    let prepare = move |arguments: Arguments| {
+    let prepare = move |caller: String, arguments: Arguments| {
         let path = arguments.path.clone();
-        inspect::operation(boundary, path, Mode::Read, move |target, call| {
+        inspect::operation(boundary, caller, path, Mode::Read, move |target, call| {
             search(&target, &arguments, call)
         })
     };
-    Tool::staged(ActionClass::Read, NAME, NAME, description, prepare)
+    Tool::staged_for_caller(ActionClass::Read, NAME, NAME, description, prepare)
 }
 
 fn search(target: &Target, arguments: &Arguments, call: &Call) -> Result<String> {
@@ -92,17 +92,21 @@ fn compile_pattern(pattern: &str) -> Result<RegexMatcher> {
 }
 
 /// Compiles a glob. One without a slash matches a name at any depth.
-fn compile_glob(pattern: &str) -> Result<GlobMatcher> {
+///
+/// Brackets also match themselves, since web frameworks name folders like `[id]`.
+fn compile_glob(pattern: &str) -> Result<GlobSet> {
     let pattern = if pattern.contains('/') {
         pattern.trim_start_matches("./").into()
     } else {
         format!("**/{pattern}")
     };
-    let glob = GlobBuilder::new(&pattern)
-        .literal_separator(true)
-        .build()
-        .map_err(|cause| tool_error(cause.to_string()))?;
-    Ok(glob.compile_matcher())
+    let compile = |pattern: &str| GlobBuilder::new(pattern).literal_separator(true).build();
+    let with_plain_brackets = compile(&pattern.replace('[', "[[]"));
+    let globs = match compile(&pattern) {
+        Ok(glob) => [glob].into_iter().chain(with_plain_brackets).collect(),
+        Err(cause) => vec![with_plain_brackets.map_err(|_| tool_error(cause.to_string()))?],
+    };
+    GlobSet::new(globs).map_err(|cause| tool_error(cause.to_string()))
 }
 
 /// One search, which several threads share.
@@ -158,13 +162,15 @@ struct MatchingLine {
 
 impl Search<'_> {
     /// Walks the files to search in name order, without those that Git ignores.
-    fn files(&self, glob: Option<GlobMatcher>) -> Result<impl Iterator<Item = PathBuf> + Send> {
+    fn files(&self, glob: Option<GlobSet>) -> Result<impl Iterator<Item = PathBuf> + Send> {
         let target = self.target;
         let mut folders_above = target.path.ancestors();
         let is_in_repository = folders_above.any(|folder| folder.join(".git").exists());
         let walk = walker(target)?
             .git_ignore(true)
             .git_exclude(true)
+            .git_global(true)
+            .current_dir(&target.boundary.workspace)
             .parents(true)
             .require_git(is_in_repository)
             .build();

@@ -13,6 +13,7 @@ use super::edit::{self, Plan};
 use super::failure::tool_error;
 use super::line_ends::{uses_crlf, with_crlf};
 use super::target::Target;
+use super::{encoding, notebook};
 use crate::base::{Tool, blocking};
 use crate::config::Mode;
 
@@ -37,15 +38,15 @@ enum WriteMode {
 
 pub(super) fn tool(boundary: Arc<Boundary>) -> Tool {
     let description = "Write a text file, creating its folders.";
-    let prepare = move |arguments: Arguments| {
+    let prepare = move |caller: String, arguments: Arguments| {
         blocking(move || {
-            let target = boundary.resolve(&arguments.path, Mode::Write)?;
+            let target = boundary.resolve_for(&caller, &arguments.path, Mode::Write)?;
             Ok(edit::operation(vec![target], move |targets| {
                 plan(&targets[0], &arguments)
             }))
         })
     };
-    Tool::staged(ActionClass::Mutation, NAME, NAME, description, prepare)
+    Tool::staged_for_caller(ActionClass::Mutation, NAME, NAME, description, prepare)
 }
 
 fn plan(target: &Target, arguments: &Arguments) -> Result<Plan> {
@@ -54,6 +55,12 @@ fn plan(target: &Target, arguments: &Arguments) -> Result<Plan> {
     let mode = arguments.mode.unwrap_or(WriteMode::Overwrite);
 
     let mut change = Change::starting_from(target)?;
+    change.discards_all = mode == WriteMode::Overwrite;
+    match (&change.before, mode) {
+        (Some(before), WriteMode::Append) => encoding::check_is_editable(&name, before)?,
+        (Some(before), WriteMode::Overwrite) => notebook::check_stays_one(target, before, content)?,
+        _ => {}
+    }
     let after = match (&change.before, mode) {
         (Some(_), WriteMode::Create) => {
             let error = tool_error(format!("{name} exists already"));

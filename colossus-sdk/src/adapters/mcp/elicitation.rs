@@ -20,7 +20,8 @@ pub(super) struct User<'a> {
 impl User<'_> {
     /// Returns the result of `elicitation/create`. Nothing is accepted unless a person says so.
     pub async fn elicit(&self, request: &Value) -> Value {
-        let Ok(_turn) = self.call.wait_to_ask().await else {
+        let reason = format!("the server {} has a question", self.server);
+        let Ok(_turn) = self.call.wait_to_ask(&reason).await else {
             return json!({"action": "cancel"});
         };
         self.converse(request)

@@ -59,10 +59,8 @@ impl McpTool {
             ("server".into(), server.into()),
             ("tool".into(), self.id.clone().into()),
         ]);
-        FoundTool {
-            spec: ToolSpec::new(&self.call_name, &self.description, class, schema),
-            via: Some(("mcp.call".into(), fixed_arguments)),
-        }
+        let spec = ToolSpec::new(&self.call_name, &self.description, class, schema);
+        FoundTool::new(spec, Some(("mcp.call".into(), fixed_arguments)))
     }
 }
 

@@ -122,12 +122,9 @@ fn show_to_model(server: &str, listed: McpTools, call: &Call) -> Result<String> 
         let for_resources = call
             .deferred_tools()
             .filter(|spec| resources::TOOLS.contains(&&*spec.name));
-        call.offer(
+        text += &call.offer(
             for_resources
-                .map(|spec| FoundTool {
-                    spec: spec.clone(),
-                    via: None,
-                })
+                .map(|spec| FoundTool::new(spec.clone(), None))
                 .collect(),
         );
         text += "[it has resources too, which mcp.resources lists]\n";
@@ -140,7 +137,7 @@ fn show_to_model(server: &str, listed: McpTools, call: &Call) -> Result<String> 
         text += &format!(": {}\n", first_line(&tool.description));
     }
     if offers_all {
-        call.offer(findings(server, listed).tools);
+        text += &call.offer(findings(server, listed).tools);
     }
     Ok(text)
 }

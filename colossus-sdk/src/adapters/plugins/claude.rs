@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::claude_hooks::read_hooks;
 use super::failure::invalid_input;
 use super::info::{Contents, DeclaredServer, SkillInfo};
 use super::package::{CLAUDE_MANIFEST, Package};
@@ -29,8 +30,7 @@ const DESCRIPTIVE_FIELDS: [&str; 7] = [
 ];
 
 /// The parts that Colossus has no use for, by the start of their paths.
-const UNUSED_PARTS: [(&str, &str); 5] = [
-    ("hooks/hooks.json", "hooks"),
+const UNUSED_PARTS: [(&str, &str); 4] = [
     (".lsp.json", "language servers"),
     ("output-styles/", "output styles"),
     ("monitors/", "monitors"),
@@ -41,7 +41,24 @@ const UNUSED_PARTS: [(&str, &str); 5] = [
 const UNUSED_FIELDS: [(&str, &str); 3] = [
     ("allowed-tools", "the access rules decide"),
     ("model", "the model roles decide"),
-    ("hooks", "they are not run"),
+    ("hooks", "only those in hooks/hooks.json are run"),
+];
+
+/// Claude Code's tools, each with those that do its job.
+pub(super) const CLAUDE_TOOLS: [(&str, &[&str]); 13] = [
+    ("Read", &["filesystem.read"]),
+    ("NotebookRead", &["filesystem.read"]),
+    ("Glob", &["filesystem.list"]),
+    ("LS", &["filesystem.list"]),
+    ("Grep", &["filesystem.search"]),
+    ("Write", &["filesystem.write"]),
+    ("Edit", &["filesystem.replace", "patch.apply"]),
+    ("MultiEdit", &["filesystem.replace", "patch.apply"]),
+    ("Bash", &["shell.run"]),
+    ("WebFetch", &["web.fetch"]),
+    ("WebSearch", &["web.search"]),
+    ("TodoWrite", &["task.create", "task.list", "task.update"]),
+    ("Skill", &["skill.load"]),
 ];
 
 #[derive(Deserialize)]
@@ -101,6 +118,7 @@ pub(super) fn read(package: &Package) -> Result<Contents> {
         commands: read_commands(package, &mut warnings),
         agents: read_agents(package, &mut warnings),
         servers: read_servers(package, manifest.servers, &mut warnings),
+        hooks: read_hooks(package, &mut warnings),
         name: manifest.name,
         version: manifest.version,
         description: manifest.description,
@@ -108,7 +126,7 @@ pub(super) fn read(package: &Package) -> Result<Contents> {
     })
 }
 
-fn read_json<T: DeserializeOwned>(package: &Package, path: &str) -> Result<T> {
+pub(super) fn read_json<T: DeserializeOwned>(package: &Package, path: &str) -> Result<T> {
     let text = package
         .text(path)
         .ok_or_else(|| invalid_input(format!("there is no {path}")))??;
@@ -232,20 +250,11 @@ fn read_agent(
 }
 
 /// Returns the tools that do the job of one of Claude Code's.
-fn own_tools(claude_tool: &str) -> &'static [&'static str] {
-    match claude_tool {
-        "Read" | "NotebookRead" => &["filesystem.read"],
-        "Glob" | "LS" => &["filesystem.list"],
-        "Grep" => &["filesystem.search"],
-        "Write" => &["filesystem.write"],
-        "Edit" | "MultiEdit" => &["filesystem.replace", "patch.apply"],
-        "Bash" => &["shell.run"],
-        "WebFetch" => &["web.fetch"],
-        "WebSearch" => &["web.search"],
-        "TodoWrite" => &["task.create", "task.list", "task.update"],
-        "Skill" => &["skill.load"],
-        _ => &[],
-    }
+pub(super) fn own_tools(claude_tool: &str) -> &'static [&'static str] {
+    CLAUDE_TOOLS
+        .iter()
+        .find(|(name, _)| *name == claude_tool)
+        .map_or(&[], |(_, own)| own)
 }
 
 fn read_servers(

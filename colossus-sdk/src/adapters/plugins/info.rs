@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use colossus_core::contracts::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
+use super::claude_hooks::DeclaredHook;
 use crate::config::{NamedAgent, PluginSettings, ServerSettings};
 
 /// A plugin, as its own files describe it.
@@ -33,6 +34,9 @@ pub struct PluginInfo {
     pub agents: Vec<String>,
     /// Its MCP servers by name, each with its command line or URL.
     pub servers: BTreeMap<String, String>,
+    /// Its hooks, each as its point and its command line.
+    #[serde(default)]
+    pub hooks: Vec<String>,
     /// What was skipped, and why.
     pub warnings: Vec<String>,
 }
@@ -59,6 +63,8 @@ pub(crate) struct Installation {
     /// The plugin's agents, by `PLUGIN.AGENT`.
     #[serde(default)]
     pub agents: BTreeMap<String, NamedAgent>,
+    #[serde(default)]
+    pub hooks: Vec<DeclaredHook>,
 }
 
 /// What a plugin's files declare, in either format.
@@ -71,6 +77,7 @@ pub(super) struct Contents {
     pub commands: Vec<SkillInfo>,
     pub agents: BTreeMap<String, NamedAgent>,
     pub servers: BTreeMap<String, DeclaredServer>,
+    pub hooks: Vec<DeclaredHook>,
     pub warnings: Vec<String>,
 }
 

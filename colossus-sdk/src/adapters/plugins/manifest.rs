@@ -82,12 +82,18 @@ pub(crate) fn read(package: &Package) -> Result<Installation> {
         commands: contents.commands,
         agents: agents.keys().cloned().collect(),
         servers,
+        hooks: contents
+            .hooks
+            .iter()
+            .map(|hook| format!("{}: {}", hook.point, hook.line))
+            .collect(),
         warnings: contents.warnings,
     };
     Ok(Installation {
         info,
         declared,
         agents,
+        hooks: contents.hooks,
     })
 }
 

@@ -5,9 +5,10 @@
 //! | `package`, `folder`, `registry` | A plugin's files, and getting them from where they are |
 //! | `manifest`, `server_file`, `skill_file` | Reading what those files declare |
 //! | `info`, `install`, `placement` | Installing a plugin, and finding it again |
-//! | `claude` | Reading a Claude Code plugin |
+//! | `claude`, `claude_hooks` | Reading a Claude Code plugin |
 
 mod claude;
+mod claude_hooks;
 mod failure;
 mod folder;
 mod info;
@@ -20,6 +21,7 @@ pub(crate) mod registry;
 mod server_file;
 mod skill_file;
 
+pub(crate) use claude_hooks::PluginHook;
 pub(crate) use folder::Audience;
 pub(crate) use info::Installation;
 pub use info::{PluginInfo, SkillInfo};

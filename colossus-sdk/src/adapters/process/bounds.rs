@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::authorities::{self, Authorities};
+use super::git_settings::GitSettings;
 use super::toolchains::Toolchains;
 use crate::adapters::destinations::Destinations;
 use crate::adapters::files::Boundary;
@@ -21,6 +22,7 @@ pub(super) struct Bounds {
     pub destinations: Arc<Destinations>,
     pub shared: Arc<SharedFiles>,
     toolchains: OnceLock<Toolchains>,
+    git_settings: OnceLock<GitSettings>,
 }
 
 /// Files outside the workspace that its commands can read.
@@ -44,6 +46,7 @@ impl Bounds {
             boundary,
             destinations,
             toolchains: OnceLock::new(),
+            git_settings: OnceLock::new(),
         }
     }
 
@@ -69,14 +72,22 @@ impl Bounds {
         self.toolchains.get_or_init(Toolchains::on_path)
     }
 
+    /// The user's own settings for Git, which are read at the first command.
+    pub fn git_settings(&self) -> &GitSettings {
+        self.git_settings
+            .get_or_init(|| GitSettings::read(self.workspace(), &self.trusted_path()))
+    }
+
+    /// Whether commands are kept from the host's files and network.
+    pub fn is_confining(&self) -> bool {
+        matches!(self.settings.backend(), Backend::Native | Backend::Oci)
+    }
+
     /// The host's variables that a command gets: `PATH`, `HOME`, the locale, those that locate
     /// toolchains, and those that `sandbox.environment` names.
     pub fn inherited_variables(&self) -> BTreeMap<OsString, OsString> {
         // An isolated command has the sandbox's proxy instead, which passes its connections on.
-        let is_unconfined = matches!(
-            self.settings.backend(),
-            Backend::DangerFullAccess | Backend::External
-        );
+        let is_unconfined = !self.is_confining();
         let is_inherited = |name: &str| {
             matches!(name, "PATH" | "HOME" | "LANG" | "LANGUAGE" | "TZ")
                 || name.starts_with("LC_")

@@ -1,11 +1,13 @@
 //! Keeps a command's output in bounded memory, and redacts it.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use colossus_core::domain::clip;
 use colossus_core::gateway::{Redactor, TextFilter};
 
 use super::job::Observer;
+use super::unread::Unread;
 
 /// How much is kept before the tail, so that a secret across the cut is still recognised.
 const MARGIN_BYTES: usize = 32 * 1024;
@@ -22,11 +24,14 @@ pub(super) struct Capture {
     /// The bytes of a character that is not whole yet, and so has not been shown.
     partial_character: Vec<u8>,
     live_filter: TextFilter,
+    /// Where the output of a background command waits to be read.
+    unread: Option<Arc<Unread>>,
 }
 
 impl Capture {
-    pub fn new(limit: usize) -> Self {
+    pub fn new(limit: usize, unread: Option<Arc<Unread>>) -> Self {
         Self {
+            unread,
             half_limit: limit / 2,
             head: Vec::new(),
             tail: VecDeque::new(),
@@ -39,7 +44,8 @@ impl Capture {
     /// Adds bytes that the command wrote, and shows them to `live_observer` as progress.
     pub fn push(&mut self, bytes: &[u8], live_observer: Option<&Observer>) {
         if let Some(observer) = live_observer
-            && self.total_bytes < MAX_LIVE_BYTES
+            && (self.unread.is_some()
+                || (observer.call.is_some() && self.total_bytes < MAX_LIVE_BYTES))
         {
             self.show(bytes, observer);
         }
@@ -58,10 +64,8 @@ impl Capture {
 
     /// Returns the redacted text, which states any cut.
     pub fn finish(mut self, observer: &Observer) -> String {
-        if let Some(call) = &observer.call {
-            let live_filter = std::mem::take(&mut self.live_filter);
-            call.progress(&live_filter.finish(&observer.redactor));
-        }
+        let held_back = std::mem::take(&mut self.live_filter).finish(&observer.redactor);
+        self.pass_on(&held_back, observer);
         let cut_bytes = self.total_bytes.saturating_sub(2 * self.half_limit as u64);
         if cut_bytes > 0 {
             let reason = "the command's output is over sandbox.maxOutputBytes; \
@@ -77,14 +81,23 @@ impl Capture {
     }
 
     fn show(&mut self, bytes: &[u8], observer: &Observer) {
-        let Some(call) = &observer.call else { return };
         let pending = &mut self.partial_character;
         pending.extend(bytes);
         let last_chunk = pending.utf8_chunks().last();
         let unfinished = last_chunk.map_or(0, |chunk| chunk.invalid().len());
         let whole: Vec<u8> = pending.drain(..pending.len() - unfinished).collect();
         let text = String::from_utf8_lossy(&whole);
-        call.progress(&self.live_filter.push(&observer.redactor, &text));
+        let redacted = self.live_filter.push(&observer.redactor, &text);
+        self.pass_on(&redacted, observer);
+    }
+
+    fn pass_on(&self, text: &str, observer: &Observer) {
+        if let Some(unread) = &self.unread {
+            unread.push(text);
+        }
+        if let Some(call) = &observer.call {
+            call.progress(text);
+        }
     }
 
     /// Redacts output of which no byte was dropped. It can be over the limit by up to the margin.

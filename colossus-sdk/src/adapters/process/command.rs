@@ -1,5 +1,6 @@
 //! A command as a host asks for it, and what comes of it.
 
+use super::extra_grant::ExtraGrant;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 #[serde(deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct Command {
-    /// A line for /bin/sh.
+    /// A line for bash.
     pub(super) command: Option<String>,
     /// Instead of command: a program and its arguments, with no shell.
     pub(super) argv: Option<Vec<String>>,
@@ -20,11 +21,17 @@ pub struct Command {
     pub(super) env: Option<BTreeMap<String, String>>,
     #[schemars(range(min = 1))]
     pub(super) timeout_ms: Option<u64>,
+    /// Keep it running, as for a server or a watcher. Later commands can reach its ports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) background: Option<bool>,
+    /// Only after the sandbox stopped the command: ask the user for what it needs, this once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) grant: Option<ExtraGrant>,
 }
 
 impl Command {
-    /// A line for `/bin/sh`. Never splice untrusted text into it: use [`argv`](Self::argv) or
-    /// [`env`](Self::env).
+    /// A line for `bash` or, where there is none, for `/bin/sh`. Never splice untrusted text into
+    /// it: use [`argv`](Self::argv) or [`env`](Self::env).
     pub fn shell(line: impl Into<String>) -> Self {
         Self {
             command: Some(line.into()),
@@ -67,11 +74,14 @@ impl Command {
 #[non_exhaustive]
 pub struct CommandOutput {
     /// The exit code as a shell gives it, so a fatal signal is 128 plus its number. It is `None` if
-    /// the command was stopped.
+    /// the command was stopped, or still runs in the background.
     pub exit_code: Option<i32>,
     /// Why Colossus ended it, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped: Option<StopReason>,
+    /// Its id, if it still runs in the background.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub background_id: Option<u64>,
     /// What the runtime has to say, such as that the sandbox refused something, and which setting
     /// would allow it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -82,6 +92,15 @@ pub struct CommandOutput {
     pub stderr: String,
 }
 
+impl CommandOutput {
+    /// Reads the result of a `shell.*` tool, and returns it with whatever a hook has added after it.
+    pub fn from_result(content: &str) -> Option<(Self, &str)> {
+        let mut values = serde_json::Deserializer::from_str(content).into_iter();
+        let output = values.next()?.ok()?;
+        Some((output, content[values.byte_offset()..].trim()))
+    }
+}
+
 /// Why a command's whole process tree was ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -89,7 +108,7 @@ pub struct CommandOutput {
 pub enum StopReason {
     /// Its time ran out.
     Timeout,
-    /// Its run was cancelled.
+    /// Its run was cancelled or, in the background, it was told to stop.
     Cancelled,
     /// It passed `sandbox.maxProcesses`.
     ProcessLimit,

@@ -151,6 +151,7 @@ impl Trial {
             private: &[],
             scratch: None,
             all_callers: None,
+            options: Default::default(),
             env_files: Arc::new(EnvFiles::new(&workspace, None, Arc::default())),
         })?;
 
@@ -224,10 +225,12 @@ fn own_namespace(kind: &str) -> String {
 /// A runner whose commands have no network, and a home that lasts only as long as it does.
 fn offline_runner(settings: Sandbox, boundary: Arc<Boundary>) -> Runner {
     let destinations = Arc::new(Destinations::listing(&[]));
-    Runner::within(
-        Bounds::new(settings, boundary, destinations, Arc::default()),
-        None,
-    )
+    Runner::within(Bounds::new(
+        settings,
+        boundary,
+        destinations,
+        Arc::default(),
+    ))
 }
 
 async fn run_line(
@@ -241,6 +244,7 @@ async fn run_line(
         env,
         timeout: runner.bounds.timeout(),
         kind: JobKind::Ordinary,
+        network: None,
     };
     runner.prepare(job, Observer::none()).await
 }

@@ -12,8 +12,9 @@ use colossus_core::domain::tail_within;
 use super::bounds::Bounds;
 use super::command::CommandOutput;
 use super::job::Job;
-use super::layout::{Layout, Reach, SANDBOX_HOME};
+use super::layout::{Layout, Reach};
 use crate::adapters::links::follow_links;
+use crate::adapters::scratch::SANDBOX_HOME;
 use crate::config::SandboxProfile;
 
 const MAX_HINTS: usize = 4;

@@ -9,6 +9,11 @@ use std::time::Duration;
 use colossus_core::contracts::{Error, ErrorKind};
 use colossus_core::gateway::{Call, Redactor};
 
+use super::bounds::Bounds;
+use super::shared_network::SharedNetwork;
+use super::unread::Unread;
+use crate::config::Backend;
+
 /// A command, with all that is needed to start it.
 #[derive(Clone)]
 pub(super) struct Job {
@@ -18,6 +23,8 @@ pub(super) struct Job {
     pub env: BTreeMap<String, String>,
     pub timeout: Duration,
     pub kind: JobKind,
+    /// The network that it shares with other commands, if it has none of its own.
+    pub network: Option<Arc<SharedNetwork>>,
 }
 
 /// What a command is for, which decides what it may reach.
@@ -34,6 +41,32 @@ pub(super) enum JobKind {
         expect(dead_code, reason = "only MCP has servers")
     )]
     Server(ServerJob),
+    /// A command that goes on after its call has returned.
+    Background(BackgroundJob),
+    /// A program of the configuration's or a plugin's that runs as a hook.
+    Hook(HookJob),
+}
+
+/// What a background command has beyond an ordinary one.
+#[derive(Clone, Default)]
+pub(super) struct BackgroundJob {
+    /// Set when the command is to be ended.
+    pub should_stop: Arc<AtomicBool>,
+    pub stdout: Arc<Unread>,
+    pub stderr: Arc<Unread>,
+}
+
+/// What a hook has beyond an ordinary command.
+#[derive(Clone)]
+pub(super) struct HookJob {
+    /// The text on its stdin.
+    pub input: Arc<str>,
+    /// False if it runs outside the sandbox.
+    pub is_confined: bool,
+    /// True if it has the home of the caller's commands, with their package caches.
+    pub has_callers_home: bool,
+    /// Its own files, each with whether it may write there.
+    pub paths: Vec<(PathBuf, bool)>,
 }
 
 /// What a server has beyond an ordinary command.
@@ -53,6 +86,8 @@ pub(super) struct ServerJob {
 pub(super) struct Observer {
     pub redactor: Arc<Redactor>,
     pub call: Option<Call>,
+    /// The id of the caller for whom the command runs.
+    pub caller: Option<String>,
 }
 
 impl Job {
@@ -63,22 +98,78 @@ impl Job {
     pub fn server(&self) -> Option<&ServerJob> {
         match &self.kind {
             JobKind::Server(server) => Some(server),
-            JobKind::Ordinary | JobKind::Inspection => None,
+            _ => None,
         }
     }
 
-    /// Whether this is a server that has been told to stop.
+    pub fn background(&self) -> Option<&BackgroundJob> {
+        match &self.kind {
+            JobKind::Background(background) => Some(background),
+            _ => None,
+        }
+    }
+
+    pub fn hook(&self) -> Option<&HookJob> {
+        match &self.kind {
+            JobKind::Hook(hook) => Some(hook),
+            _ => None,
+        }
+    }
+
+    /// Whether it outlasts the call that starts it.
+    pub fn is_long_lived(&self) -> bool {
+        matches!(self.kind, JobKind::Server(_) | JobKind::Background(_))
+    }
+
+    /// Whether the configuration has it run outside the sandbox.
+    pub fn is_exempt(&self) -> bool {
+        self.hook().is_some_and(|hook| !hook.is_confined)
+    }
+
+    /// The back end that runs it.
+    pub fn backend(&self, bounds: &Bounds) -> Backend {
+        if self.is_exempt() {
+            Backend::DangerFullAccess
+        } else {
+            bounds.settings.backend()
+        }
+    }
+
+    /// The paths that it sees beyond what any command does, each with whether it may write there.
+    pub fn own_paths(&self) -> &[(PathBuf, bool)] {
+        match &self.kind {
+            JobKind::Server(server) => &server.paths,
+            JobKind::Hook(hook) => &hook.paths,
+            _ => &[],
+        }
+    }
+
+    /// Whether it has been told to stop.
     pub fn is_stopped(&self) -> bool {
-        self.server()
-            .is_some_and(|server| server.should_stop.load(Ordering::Relaxed))
+        match &self.kind {
+            JobKind::Server(ServerJob { should_stop, .. })
+            | JobKind::Background(BackgroundJob { should_stop, .. }) => {
+                should_stop.load(Ordering::Relaxed)
+            }
+            _ => false,
+        }
     }
 }
 
 impl Observer {
     pub fn of(call: &Call) -> Self {
         Self {
-            redactor: call.redactor().clone(),
             call: Some(call.clone()),
+            ..Self::detached(call)
+        }
+    }
+
+    /// The observer for a command that the call neither shows as it runs, nor cancels.
+    pub fn detached(call: &Call) -> Self {
+        Self {
+            redactor: call.redactor().clone(),
+            call: None,
+            caller: Some(call.caller().id().into()),
         }
     }
 
@@ -87,6 +178,7 @@ impl Observer {
         Self {
             redactor: Arc::default(),
             call: None,
+            caller: None,
         }
     }
 

@@ -5,27 +5,36 @@
 //! command within those paths, and watches it until it ends.
 
 mod authorities;
+mod background;
+mod background_tools;
 mod bounds;
 #[cfg(target_os = "linux")]
 mod capture;
 mod command;
 mod doctor;
+mod extra_grant;
 mod git;
+mod git_settings;
 #[cfg(target_os = "linux")]
 mod hints;
+pub(crate) mod hooks;
 mod job;
 #[cfg(target_os = "linux")]
 mod layout;
 #[cfg(target_os = "linux")]
 mod linux;
+mod plain_commands;
 mod runner;
 #[cfg(feature = "mcp")]
 pub(crate) mod server;
+mod shared_network;
 mod shell;
 mod toolchains;
 mod tools;
+mod unread;
 
 pub(crate) use authorities::Authorities;
+pub use background::BackgroundCommand;
 pub(crate) use bounds::SharedFiles;
 pub use command::{Command, CommandOutput, StopReason};
 pub(crate) use doctor::examine;

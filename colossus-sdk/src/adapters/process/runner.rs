@@ -1,12 +1,12 @@
 //! The entry point for running a command, which also limits how many run at once.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use colossus_core::contracts::{Error, ErrorKind, Result};
 use colossus_core::gateway::Call;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::background::BackgroundCommands;
 use super::bounds::{Bounds, SharedFiles};
 use super::command::CommandOutput;
 use super::job::{Job, Observer};
@@ -23,6 +23,7 @@ pub(crate) struct Runner {
     pub(super) launcher: Arc<Launcher>,
     /// One permit for each command that `sandbox.maxConcurrency` lets run at once.
     slots: Arc<Semaphore>,
+    pub background: Arc<BackgroundCommands>,
 }
 
 impl Runner {
@@ -33,38 +34,41 @@ impl Runner {
         shared: Arc<SharedFiles>,
     ) -> Self {
         let bounds = Bounds::new(place.sandbox.clone(), boundary, destinations, shared);
-        Self::within(bounds, place.scratch.clone())
+        Self::within(bounds)
     }
 
     /// Returns the folder in which commands start.
-    #[cfg(all(feature = "mcp", feature = "plugins"))]
     pub fn workspace(&self) -> &std::path::Path {
         self.bounds.workspace()
     }
 
     /// Makes the runner of another place, whose commands count against this one's limit.
     pub fn for_place(&self, place: &Place<'_>, boundary: Arc<Boundary>) -> Self {
+        let destinations = self.bounds.destinations.clone();
+        self.for_bounds(Bounds::new(
+            place.sandbox.clone(),
+            boundary,
+            destinations,
+            self.bounds.shared.clone(),
+        ))
+    }
+
+    /// Makes a runner with other bounds, whose commands count against this one's limits.
+    pub(super) fn for_bounds(&self, bounds: Bounds) -> Self {
         Self {
             slots: self.slots.clone(),
-            ..Self::new(
-                place,
-                boundary,
-                self.bounds.destinations.clone(),
-                self.bounds.shared.clone(),
-            )
+            background: self.background.clone(),
+            ..Self::within(bounds)
         }
     }
 
-    /// Makes a runner whose commands keep their private homes in `scratch_folder`. With `None`,
-    /// those last only as long as the runner.
-    pub(super) fn within(bounds: Bounds, scratch_folder: Option<PathBuf>) -> Self {
-        #[cfg(not(target_os = "linux"))]
-        drop(scratch_folder);
+    pub(super) fn within(bounds: Bounds) -> Self {
         let bounds = Arc::new(bounds);
         Self {
             slots: Arc::new(Semaphore::new(bounds.settings.max_concurrency as usize)),
             #[cfg(target_os = "linux")]
-            launcher: Arc::new(Launcher::new(bounds.clone(), scratch_folder)),
+            launcher: Arc::new(Launcher::new(bounds.clone())),
+            background: Arc::default(),
             bounds,
         }
     }
@@ -82,18 +86,6 @@ impl Runner {
             return Err(Error::new(ErrorKind::Cancelled, cause));
         };
         self.prepare(job, observer).await
-    }
-
-    /// Removes the `HOME` and `/tmp` of a caller, and of those within it. This call blocks.
-    #[cfg(target_os = "linux")]
-    pub fn remove_scratch(&self, caller_id: &str) -> Result<()> {
-        self.launcher.planner.remove_scratch(caller_id)
-    }
-
-    /// Does nothing, since no command runs on this system.
-    #[cfg(not(target_os = "linux"))]
-    pub fn remove_scratch(&self, _: &str) -> Result<()> {
-        Ok(())
     }
 
     /// Takes a slot if one is free now.

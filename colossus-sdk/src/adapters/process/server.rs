@@ -72,10 +72,12 @@ impl Runner {
                 should_stop: should_stop.clone(),
                 paths: program.paths,
             }),
+            network: None,
         };
         let observer = Observer {
             redactor,
             call: None,
+            caller: None,
         };
         let outcome = self.prepare(job, observer).boxed().shared();
         // The first poll lets it start.

@@ -1,84 +1,177 @@
 //! The tool `shell.run`.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use colossus_core::contracts::{Error, ErrorKind, Result};
+use colossus_core::contracts::{Error, ErrorKind, Result, ToolSpec};
 use colossus_core::domain::ActionClass;
 use colossus_core::gateway::{Call, Operation};
 use tokio::sync::oneshot;
 
 use super::bounds::Bounds;
 use super::command::{Command, CommandOutput};
+use super::extra_grant::Widening;
 use super::job::{Job, JobKind, Observer};
+use super::plain_commands;
 use super::runner::Runner;
+use crate::adapters::files::Target;
+use crate::base::tool::bare_schema;
 use crate::base::{Tool, blocking, is_variable_name, to_json};
 use crate::config::{Backend, Mode, Sandbox, SandboxProfile};
 
 const DESCRIPTION: &str = "Run a command, with no stdin or terminal. \
-                           Whatever it leaves running is ended when it exits.";
+    Unless it is in the background, whatever it leaves running is ended when it exits.";
+/// Runs its `$0` with bash if a container's image has that.
+const BASH_OR_SH: &str = r#"command -v bash >/dev/null && exec bash -c "$0"; exec /bin/sh -c "$0""#;
+/// The settings that the sandbox's notes name, and for which `grant` can stand in.
+const GRANTABLE_SETTINGS: [&str; 3] = [
+    "sandbox.filesystem",
+    "sandbox.gitWrite",
+    "sandbox.networkDestinations",
+];
 
 /// A command whose arguments have been checked.
 struct CheckedCommand {
     job: Job,
-    /// The whole command and its bounds, as an approver is shown them.
-    preview: String,
+    cwd: Target,
+    /// The command as a line for a shell.
+    line: String,
+    /// The programs that it runs, if it does nothing else.
+    programs: Vec<Vec<String>>,
+    is_background: bool,
+    widening: Option<Widening>,
 }
 
 pub(super) fn tool(runner: Arc<Runner>) -> Tool {
-    let stage = move |command: Command| {
+    let mut schema = bare_schema::<Command>().to_value();
+    if !may_widen(&runner.bounds)
+        && let Some(properties) = schema["properties"].as_object_mut()
+    {
+        properties.remove("grant");
+    }
+    let spec = ToolSpec::new("shell.run", DESCRIPTION, ActionClass::Execution, schema);
+    Tool::described(spec, move |command: Command| {
         blocking(move || {
             let checked = check(&runner.bounds, command)?;
             Ok(operation(runner, checked))
         })
-    };
-    Tool::staged(
-        ActionClass::Execution,
-        "shell.run",
-        "shell.run",
-        DESCRIPTION,
-        stage,
-    )
+    })
+}
+
+fn may_widen(bounds: &Bounds) -> bool {
+    bounds.boundary.options.may_widen && bounds.is_confining()
 }
 
 /// The effect that runs a command once the gateway permits it.
-fn operation(runner: Arc<Runner>, command: CheckedCommand) -> Operation {
-    let CheckedCommand { job, preview } = command;
-    let resource = job.cwd.to_string_lossy().into_owned();
-    let identity = identity(&job);
+fn operation(runner: Arc<Runner>, mut command: CheckedCommand) -> Operation {
+    let resource = command.job.cwd.to_string_lossy().into_owned();
+    let identity = identity(&command.job);
+    let preview = preview(&runner.bounds.settings, &command);
+    let programs = std::mem::take(&mut command.programs);
+    let widening = command.widening.as_ref().map(Widening::describe);
 
     // If a slot is free, the sandbox is built while the intent is committed. The command waits
     // inside it for the permit.
     let (send_prepared, prepared) = oneshot::channel();
     let warm_up = {
         let runner = runner.clone();
-        let job = job.clone();
+        let is_ordinary = !command.is_background && widening.is_none();
+        let job = is_ordinary.then(|| command.job.clone());
         move |call: Call| {
-            if let Some(slot) = runner.try_take_slot() {
+            if let Some(mut job) = job
+                && let Some(slot) = runner.try_take_slot()
+            {
+                job.network = runner.background.network_for(&call);
                 let _ = send_prepared.send((slot, runner.prepare(job, Observer::of(&call))));
             }
         }
     };
-    let operation = Operation::new(job, async move |permit, call| {
-        let job = permit.into_request();
-        let output = match prepared.await {
-            Ok((_slot, command)) => command.await?,
-            Err(_) => runner.run(job, &call, Observer::of(&call)).await?,
+
+    let operation = Operation::new(command, async move |permit, call| {
+        let command = permit.into_request();
+        let cwd = command.cwd.clone();
+        let mut output = match prepared.await {
+            Ok((_slot, running)) => running.await?,
+            Err(_) => start(&runner, command, &call).await?,
         };
         report_failure(&output, &call);
+        if call.is_models() {
+            suggest_grant(&runner.bounds, &mut output);
+        }
+        if call.is_models() && cwd.path != runner.workspace() {
+            blocking(move || {
+                cwd.tell_instructions(&call);
+                Ok(())
+            })
+            .await?;
+        }
         to_json(&output)
     });
-    operation
+    let operation = operation
         .identified_by(&identity)
         .warming_up(warm_up)
         .touching([resource])
+        .running(programs)
         .reviewable(true)
-        .with_preview(async { Ok(preview) })
+        .with_preview(async { Ok(preview) });
+    match widening {
+        Some(what) => operation.widening(what),
+        None => operation,
+    }
+}
+
+/// Runs a command whose sandbox has not been built yet.
+async fn start(
+    runner: &Arc<Runner>,
+    command: CheckedCommand,
+    call: &Call,
+) -> Result<CommandOutput> {
+    let mut job = command.job;
+    // The shared network has one proxy, through which the others would reach these origins too.
+    if !command.widening.as_ref().is_some_and(Widening::has_origins) {
+        job.network = runner.background.network_for(call);
+    }
+    let mut runner = runner.clone();
+    if let Some(widening) = command.widening {
+        runner = blocking(move || Ok(Arc::new(runner.for_bounds(widening.apply(&runner.bounds)?))))
+            .await?;
+    }
+    if !command.is_background {
+        return runner.run(job, call, Observer::of(call)).await;
+    }
+    let mut output = runner
+        .background
+        .start(&runner, job, &command.line, call)
+        .await?;
+    if runner.bounds.settings.backend() == Backend::Oci {
+        output
+            .notes
+            .push("under the oci back end, no other command can reach its ports".into());
+    }
+    Ok(output)
+}
+
+fn suggest_grant(bounds: &Bounds, output: &mut CommandOutput) {
+    let is_grantable = |note: &String| {
+        GRANTABLE_SETTINGS
+            .iter()
+            .any(|setting| note.contains(setting))
+    };
+    if may_widen(bounds) && output.notes.iter().any(is_grantable) {
+        output.notes.push(
+            "if the task needs that, run the command again with grant, which asks the user".into(),
+        );
+    }
 }
 
 /// The text by which the gateway recognises the same command again, whatever its timeout.
 fn identity(job: &Job) -> String {
-    let words: Vec<_> = job.argv.iter().map(|word| word.trim()).collect();
+    let mut words: Vec<_> = job.argv.iter().map(|word| word.trim()).collect();
+    // A line is the same command whichever shell runs it.
+    if let ["/bin/bash", "-c", line] | ["/bin/sh", "-c", BASH_OR_SH, line] = words[..] {
+        words = vec!["/bin/sh", "-c", line];
+    }
     format!("{:?}", (words, &job.cwd, &job.env))
 }
 
@@ -86,6 +179,7 @@ fn report_failure(output: &CommandOutput, call: &Call) {
     match output.exit_code {
         Some(0) => {}
         Some(code) => call.report_failure(format!("the command exited with {code}")),
+        None if output.background_id.is_some() => {}
         None => call.report_failure("the command was stopped"),
     }
 }
@@ -99,7 +193,11 @@ fn check(bounds: &Bounds, command: Command) -> Result<CheckedCommand> {
         (None, Some(words)) => join_quoted(words),
         _ => return Err(wrong_arguments("give either command or argv")),
     };
-    let argv = words.unwrap_or_else(|| vec!["/bin/sh".into(), "-c".into(), shown_line.clone()]);
+    let mut programs = match &words {
+        Some(words) => plain_commands::of_argv(words),
+        None => plain_commands::of_line(&shown_line),
+    };
+    let argv = words.unwrap_or_else(|| shell_argv(bounds, &shown_line));
 
     let env = command.env.unwrap_or_default();
     let has_plain_names = env.keys().all(|name| is_variable_name(name));
@@ -113,24 +211,63 @@ fn check(bounds: &Bounds, command: Command) -> Result<CheckedCommand> {
     }
 
     let given_cwd = command.cwd.as_deref().unwrap_or(".");
-    let cwd = bounds.boundary.clone().resolve(given_cwd, Mode::Read)?.path;
-    if !cwd.is_dir() {
-        let cause = format!("{} is not a folder", bounds.boundary.display(&cwd));
+    let cwd = bounds.boundary.clone().resolve(given_cwd, Mode::Read)?;
+    if !cwd.path.is_dir() {
+        let cause = format!("{} is not a folder", cwd.display());
         return Err(Error::new(ErrorKind::Tool, cause));
+    }
+
+    let is_background = command.background.unwrap_or(false);
+    let widening = command.grant.unwrap_or_default().check(bounds)?;
+    if widening.is_some() && !may_widen(bounds) {
+        return Err(wrong_arguments("grant is not available here"));
+    }
+    if is_background && widening.as_ref().is_some_and(Widening::has_origins) {
+        return Err(wrong_arguments(
+            "a background command can be granted folders, but no origins",
+        ));
+    }
+    // A variable such as `PATH` changes what a program's name means.
+    if !env.is_empty() || widening.is_some() {
+        programs.clear();
     }
 
     let asked_timeout = command
         .timeout_ms
         .map_or(Duration::MAX, Duration::from_millis);
+    let max_timeout = if is_background {
+        Duration::from_millis(bounds.settings.background_timeout_ms)
+    } else {
+        bounds.timeout()
+    };
     let job = Job {
         argv,
-        cwd,
+        cwd: cwd.path.clone(),
         env,
-        timeout: asked_timeout.min(bounds.timeout()),
+        timeout: asked_timeout.min(max_timeout),
         kind: JobKind::Ordinary,
+        network: None,
     };
-    let preview = preview(&bounds.settings, &job, &shown_line);
-    Ok(CheckedCommand { job, preview })
+    Ok(CheckedCommand {
+        job,
+        cwd,
+        line: shown_line,
+        programs,
+        is_background,
+        widening,
+    })
+}
+
+/// The program and arguments that run a line: bash, which models write for, wherever there is one.
+pub(super) fn shell_argv(bounds: &Bounds, line: &str) -> Vec<String> {
+    let words: &[&str] = if bounds.settings.backend() == Backend::Oci {
+        &["/bin/sh", "-c", BASH_OR_SH, line]
+    } else if Path::new("/bin/bash").exists() {
+        &["/bin/bash", "-c", line]
+    } else {
+        &["/bin/sh", "-c", line]
+    };
+    words.iter().map(|&word| word.into()).collect()
 }
 
 fn wrong_arguments(cause: &str) -> Error {
@@ -139,8 +276,15 @@ fn wrong_arguments(cause: &str) -> Error {
 }
 
 /// Writes a job as a shell script, below a comment that states its bounds.
-fn preview(sandbox: &Sandbox, job: &Job, line: &str) -> String {
-    let confinement = describe_confinement(sandbox);
+fn preview(sandbox: &Sandbox, command: &CheckedCommand) -> String {
+    let CheckedCommand { job, line, .. } = command;
+    let mut confinement = describe_confinement(sandbox);
+    if let Some(widening) = &command.widening {
+        confinement += &format!("\n# this once, it may also {}", widening.describe());
+    }
+    if command.is_background {
+        confinement += "\n# it keeps running in the background";
+    }
     let cwd = quote(&job.cwd.to_string_lossy());
     let exports: String = job
         .env

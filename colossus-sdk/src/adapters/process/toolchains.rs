@@ -10,7 +10,11 @@ struct Manager {
     usual_folder: &'static str,
 }
 
-const MANAGERS: [Manager; 5] = [
+const MANAGERS: [Manager; 6] = [
+    Manager {
+        variable: "SDKMAN_DIR",
+        usual_folder: ".sdkman",
+    },
     Manager {
         variable: "PYENV_ROOT",
         usual_folder: ".pyenv",
@@ -46,6 +50,8 @@ const INSTALLATION_MARKS: [&str; 5] = [
 pub(super) struct Toolchains {
     pub folders: BTreeSet<PathBuf>,
     pub variables: BTreeMap<&'static str, PathBuf>,
+    pub has_java: bool,
+    pub has_uv: bool,
 }
 
 impl Toolchains {
@@ -57,9 +63,20 @@ impl Toolchains {
             if entry.is_absolute() && entry.is_dir() {
                 toolchains.add_managers(&entry);
                 toolchains.add_rustup(&entry, &home);
+                toolchains.has_java |= entry.join("java").exists();
+                toolchains.has_uv |= entry.join("uv").exists();
                 let folder = installation_of(&entry, &home).unwrap_or(&entry);
                 toolchains.folders.insert(folder.into());
             }
+        }
+        if let Some(root) =
+            path_in("JAVA_HOME").filter(|root| root.is_absolute() && root.join("bin/java").exists())
+        {
+            toolchains.has_java = true;
+            toolchains.add_root("JAVA_HOME", root);
+        }
+        if toolchains.has_uv {
+            toolchains.add_uv(&home);
         }
         toolchains.folders.retain(|folder| {
             folder
@@ -101,6 +118,18 @@ impl Toolchains {
         if let Some(toolchain) = path_in("RUSTUP_TOOLCHAIN") {
             self.variables.insert("RUSTUP_TOOLCHAIN", toolchain);
         }
+    }
+
+    /// Adds the Pythons and the tools that uv has installed, to which virtual environments link. The
+    /// folder above them is left out, because it holds uv's credentials.
+    fn add_uv(&mut self, home: &Path) {
+        let data = path_in("XDG_DATA_HOME").unwrap_or_else(|| home.join(".local/share"));
+        let pythons = path_in("UV_PYTHON_INSTALL_DIR").unwrap_or_else(|| data.join("uv/python"));
+        if pythons.is_dir() {
+            self.add_root("UV_PYTHON_INSTALL_DIR", pythons);
+        }
+        self.folders
+            .insert(path_in("UV_TOOL_DIR").unwrap_or_else(|| data.join("uv/tools")));
     }
 
     fn add_root(&mut self, variable: &'static str, root: PathBuf) {

@@ -19,7 +19,11 @@ pub(crate) fn offers(named_agents: &BTreeMap<String, NamedAgent>) -> Vec<Offer> 
         },
         Offer::in_group(Group::Configured, plans::update_goal()),
     ];
-    offers.extend(notes::tools().map(deferred));
+    // A model keeps its list of tasks only if it need not search for the tools first.
+    offers.extend(notes::tools().map(|tool| match tool.name() {
+        "task.create" | "task.update" => Offer::in_group(Group::Work, tool),
+        _ => deferred(tool),
+    }));
     offers.extend(plans::tools().map(deferred));
     offers
 }

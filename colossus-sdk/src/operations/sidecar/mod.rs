@@ -1,8 +1,7 @@
 //! The sidecar: the table of operations as JSON-RPC 2.0, one message on each line.
 
 mod initialize;
-mod lines;
-mod rpc;
+
 mod server;
 
 pub(super) use initialize::initialize_schema;

@@ -17,13 +17,15 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::initialize::{Initialize, Initialized};
-use super::lines::{Line, read_lines, write_lines};
-use super::rpc::{CANCEL, Code, Failure, Incoming, line_for, request_named_in, response};
 use crate::api::open::Open;
 use crate::api::underway::Underway;
 use crate::call::Local;
 use crate::call::messages::{ToClient, to_value};
 use crate::call::row::parse_request;
+use crate::operations::lines::{Line, read_lines, write_lines};
+use crate::operations::rpc::{
+    CANCEL, Code, Failure, Incoming, line_for, request_named_in, response,
+};
 use crate::ops::table;
 use crate::serve::{CallControl, ClientLink, ClientOffer, PendingAnswers, ServedCall};
 
@@ -147,15 +149,7 @@ impl Server {
     }
 
     async fn handle(&mut self, line: Line) {
-        let incoming = match &line {
-            Line::Whole(bytes) => Incoming::parse(bytes),
-            Line::TooLong(_) => Some(Incoming::Invalid {
-                id: Value::Null,
-                failure: Code::InvalidRequest
-                    .because("a message is over the limit of 32 MiB", "send less at once"),
-            }),
-        };
-        let reply = match incoming {
+        let reply = match line.parse() {
             None => None,
             Some(Incoming::Invalid { id, failure }) => {
                 // If it was meant as an answer, its run must not wait for another. No request

@@ -129,10 +129,10 @@ async fn read_files(local: &Local) -> Result<Vec<(PathBuf, Result<Workflow>)>> {
         let settings = &setup.config.0.workflows;
         let mut files = Vec::new();
         for (label, base) in setup.instructions.folders.iter().rev() {
-            let folder = if *label == "home" {
-                &settings.user
-            } else {
-                &settings.repository
+            let folder = match *label {
+                "home" => &settings.user,
+                "workspace" => &settings.repository,
+                _ => continue,
             };
             files.extend(read_folder(&base.join(folder)));
         }

@@ -100,6 +100,7 @@ unsafe fn take(step: &Step, slots: &[Cell<c_int>], host_descriptor: &Cell<c_int>
     match step {
         Step::LoopbackUp => raise_loopback(),
         Step::Listen(port) => listen(*port, host_descriptor),
+        Step::OpenForHost(path) => open_for_host(path, host_descriptor),
         Step::UnshareDescriptors => unshare_descriptors(),
         Step::WriteFile(path, text) => write_file(path, text),
         Step::PrivateMounts => make_mounts_private(),
@@ -212,6 +213,13 @@ fn listen(port: u16, host_descriptor: &Cell<c_int>) -> Result<()> {
         syscall!(SYS_bind, socket, &raw const address, size_of_val(&address))?;
         syscall!(SYS_listen, socket, LISTEN_BACKLOG).map(drop)
     }
+}
+
+fn open_for_host(path: &CStr, host_descriptor: &Cell<c_int>) -> Result<()> {
+    let flags = libc::O_RDONLY | libc::O_CLOEXEC;
+    // SAFETY: the pointer is to a C string.
+    host_descriptor.set(unsafe { syscall!(SYS_openat, AT_FDCWD, path.as_ptr(), flags) }?);
+    Ok(())
 }
 
 /// Does what `unshare` would, which Docker refuses.

@@ -6,6 +6,7 @@
 //! reads the [`Step`]s that were prepared for it, and makes system calls.
 
 mod child;
+mod join;
 mod parent;
 mod step;
 mod syscall;

@@ -14,8 +14,10 @@ pub(crate) enum Step {
     LoopbackUp,
     /// Listens on this loopback port in the child's network. The host gets the socket.
     Listen(u16),
-    /// Stops sharing the host's descriptor table. It must follow the last `Listen` or
-    /// `FilterWithListener`, which need that table.
+    /// Opens a file for reading. The host gets the descriptor.
+    OpenForHost(&'static CStr),
+    /// Stops sharing the host's descriptor table. It must follow the last `Listen`, `OpenForHost`
+    /// or `FilterWithListener`, which need that table.
     UnshareDescriptors,
     /// Writes text to a file that exists.
     WriteFile(&'static CStr, CString),

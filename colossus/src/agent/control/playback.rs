@@ -114,6 +114,14 @@ impl PlaybackBuilder {
             }
             Event::EffectStarted(intent) if !intent.attempt.nested && !intent.attempt.is_hook() => {
                 if let Some(id) = intent.attempt.call_id {
+                    // Arguments are recorded here if the call was not made as the model wrote it.
+                    if let Some(played) = self.playback.latest_call(&id)
+                        && let Some((tool, arguments)) =
+                            intent.attempt.tool.zip(intent.attempt.arguments)
+                    {
+                        played.tool = tool;
+                        played.arguments = arguments;
+                    }
                     if intent.approval.is_some() {
                         self.approved.insert(id.clone());
                     }
@@ -348,6 +356,8 @@ impl ToolAdapter for PlayedTool {
             Ok(real) => {
                 operation.properties.is_expendable = real.properties.is_expendable;
                 operation.properties.is_idempotent = real.properties.is_idempotent;
+                operation.properties.widening = real.properties.widening;
+                operation.commands = real.commands;
             }
             Err(error)
                 if matches!(error.kind(), ErrorKind::Denied | ErrorKind::InvalidToolCall) =>

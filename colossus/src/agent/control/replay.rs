@@ -122,6 +122,8 @@ impl Control {
             access: gateway.access.clone(),
             policy: gateway.policy.clone(),
             hooks: Vec::new(),
+            command_rules: gateway.command_rules.clone(),
+            opening_tool: None,
             require_post_effect: gateway.require_post_effect,
             traces_content: false,
             approval_mode: ApprovalMode::Ask,
@@ -235,6 +237,7 @@ fn inputs_of(events: &[Event]) -> &[Event] {
             Event::Instructions(_)
                 | Event::Background { .. }
                 | Event::Recalled { .. }
+                | Event::Noted { .. }
                 | Event::Prompt { .. }
         )
     });

@@ -109,6 +109,7 @@ impl RequestFold {
             workflow_run_id,
             call_id: attempt.call_id,
             resources: attempt.resources,
+            commands: Vec::new(),
             context,
             local_context: Default::default(),
             nested: attempt.nested,

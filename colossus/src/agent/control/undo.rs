@@ -70,13 +70,18 @@ impl History {
             }
             Event::CommandsEnded { checkpoint } => self.close_commands(checkpoint),
             Event::RunStopped(_) => self.is_covered = false,
-            Event::EffectStarted(intent) if !intent.attempt.class.is_repeatable() => {
+            // A hook may be a program too, such as a formatter.
+            Event::EffectStarted(intent)
+                if !intent.attempt.class.is_repeatable()
+                    || (intent.attempt.is_hook() && self.is_covered) =>
+            {
                 let attempt = intent.attempt;
+                let is_command = attempt.class == ActionClass::Execution || attempt.is_hook();
                 let model_arguments = attempt
                     .call_id
                     .and_then(|id| self.arguments.get(&id).cloned());
                 let arguments = attempt.arguments.or(model_arguments).unwrap_or_default();
-                let is_command = attempt.class == ActionClass::Execution;
+
                 let effect = OpenEffect {
                     what: format!("{} {}", attempt.action, clip(&arguments, 400)),
                     is_command,

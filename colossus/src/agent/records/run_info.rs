@@ -84,6 +84,7 @@ fn with_branch(
     run.status = rest.status;
     run.error = rest.error.map(|error| error.in_run(run.id, run.session_id));
     run.usage += rest.usage;
+    run.denied_calls += rest.denied_calls;
     run.citations.extend(rest.citations);
     run.event_count += rest.event_count;
     run.elapsed_seconds = waited_millis.max(0) as f64 / 1000.0 + rest.elapsed_seconds;
@@ -226,6 +227,7 @@ pub(crate) fn run_info(
             .as_ref()
             .map(|end| end.citations.clone())
             .unwrap_or_default(),
+        denied_calls: end.as_ref().map_or(0, |end| end.denied_calls),
         event_count: 0,
         started_at,
         elapsed_seconds: 0.0,

@@ -46,7 +46,7 @@ impl Driver {
                 // Results go in call order, so those after a parked call are dropped. Those reads
                 // run again when the run is resumed.
                 _ if stop.is_err() => {}
-                Ok(result) => self.take_result(result),
+                Ok((result, notes)) => self.take_result(result, notes),
                 Err(error) => stop = Err(error),
             }
         }
@@ -54,7 +54,7 @@ impl Driver {
     }
 
     /// Records a call's result, and what follows from it.
-    fn take_result(&mut self, result: ToolResult) {
+    fn take_result(&mut self, result: ToolResult, notes: Vec<String>) {
         let note = self
             .context
             .ledger()
@@ -65,6 +65,14 @@ impl Driver {
         self.record(Event::ToolResult(result));
         if let Some(note) = note {
             self.record(note);
+        }
+        for text in notes {
+            if !self.session.has_note(&text) {
+                self.record(Event::Noted { text });
+            }
+        }
+        if let Some(text) = self.run().mistakes.warning() {
+            self.record(Event::Noted { text });
         }
         if let Some(agent) = next_agent {
             self.context.emit(|| RunEvent::HandedOff {
@@ -80,9 +88,8 @@ impl Driver {
 
     /// Returns whether a call changes nothing. So does a call of an unknown tool, which is refused.
     fn only_reads(&self, call: &ToolCall) -> bool {
-        let alias = self.context.alias(&call.name);
-        let tool = alias.as_ref().map_or(&*call.name, |alias| alias.target());
-        let spec = self.context.tools().spec(tool);
+        let meant = self.context.meant_call(&call.name, &call.arguments);
+        let spec = self.context.tools().spec(&meant.tool);
         !self.is_final_answer(call) && spec.is_none_or(|spec| spec.class.is_repeatable())
     }
 
@@ -108,7 +115,8 @@ impl Driver {
 }
 
 /// Makes one call through the gateway. Whatever the model can adapt to, a denial too, is a result.
-/// It fails only for what stops the run, such as `Waiting` for an approval.
+/// With it come the tool's notes for the model. It fails only for what stops the run,
+/// such as `Waiting` for an approval.
 ///
 /// `reply_version` is the version of the reply that made the call. `unredacted` is its arguments as
 /// the model wrote them, if the journal has them only redacted.
@@ -117,8 +125,9 @@ async fn run_call(
     call: ToolCall,
     reply_version: u64,
     unredacted: Option<String>,
-) -> Result<ToolResult> {
+) -> Result<(ToolResult, Vec<String>)> {
     context.emit(|| RunEvent::ToolCall(call.clone()));
+    let made = Call::new(&context, Some((call.id.clone(), reply_version)));
     let outcome = if call.redacted && unredacted.is_none() {
         Err(Error::new(
             ErrorKind::InvalidToolCall,
@@ -126,18 +135,18 @@ async fn run_call(
         )
         .with_remedy("leave it out, or use an obvious placeholder such as <token>"))
     } else {
-        Call::new(&context, Some((call.id.clone(), reply_version)))
-            .by_model(&call.name, unredacted.as_ref().unwrap_or(&call.arguments))
+        made.by_model(&call.name, unredacted.as_ref().unwrap_or(&call.arguments))
             .await
     };
-    match outcome {
-        Ok(output) => Ok(ToolResult {
+    let result = match outcome {
+        Ok(output) => ToolResult {
             attachments: output.attachments,
             ..ToolResult::new(&call, ToolStatus::Completed, output.text)
-        }),
-        Err(error) => match ToolStatus::after(error.kind()) {
-            Some(status) => Ok(ToolResult::new(&call, status, error.to_string())),
-            None => Err(error),
         },
-    }
+        Err(error) => match ToolStatus::after(error.kind()) {
+            Some(status) => ToolResult::new(&call, status, error.to_string()),
+            None => return Err(error),
+        },
+    };
+    Ok((result, made.take_notes()))
 }

@@ -118,6 +118,7 @@ impl Session {
             approved: ledger.for_session.clone().into_iter().collect(),
             branches: ledger.branches.clone().into_iter().collect(),
             agent: ledger.agent.clone(),
+            seen_files: ledger.seen_files.0.clone(),
         }
     }
 }

@@ -148,6 +148,7 @@ fn describe_job(
         goal: None,
         plan: None,
         branch_of: None,
+        max_turns: None,
         is_served: false,
         rules: new.rules.or_else(|| caller.origin.rules.clone()),
         ..(*caller.origin).clone()

@@ -16,7 +16,7 @@ use super::runner::Runner;
 use crate::agent::leases::{Halt, Steering};
 use crate::agent::records::run_info;
 use crate::agent::state::{
-    CONTINUE_NOTE, Mistakes, OpenRun, OutputState, Session, close, interrupted, outcome_unknown,
+    CONTINUE_NOTE, OpenRun, OutputState, Session, close, interrupted, outcome_unknown,
 };
 use crate::contracts::{
     Budget, Error, ErrorKind, Event, FoundTool, Message, PlanInfo, Result, RunEnd, RunEvent,
@@ -26,10 +26,6 @@ use crate::domain::lock;
 use crate::gateway::{ChildTerms, EffectContext, LiveReply, cancelled};
 use crate::journal::Versioned;
 use crate::ports::Route;
-
-/// How many times in a row a model may fix an invalid call or answer.
-/// Its third mistake ends the run.
-const MAX_CORRECTIONS: u32 = 2;
 
 /// What a run may spend, and the type that its answer must have.
 pub(crate) struct AnswerTerms {
@@ -263,6 +259,7 @@ impl Driver {
     /// fails.
     async fn converse(&mut self) -> Result<()> {
         self.adopt_children().await?;
+        self.call_opening_tool().await?;
         // The caller waits for the first commit. A new run makes it before its first model call,
         // but a resumed one may begin with a slow tool.
         if self.has_pending_calls() {
@@ -317,12 +314,11 @@ impl Driver {
     /// Fails if the model has made too many mistakes in a row, or has used all its turns.
     fn check_may_take_turn(&self) -> Result<()> {
         let run = self.run();
-        if let Some(mistakes) = &run.mistakes
-            && mistakes.count > MAX_CORRECTIONS
-        {
-            return Err(too_many(mistakes));
+        if let Some(error) = run.mistakes.error() {
+            return Err(error);
         }
-        let max_turns = self.runner.runtime.limits.max_turns;
+        let own_limit = run.start.origin.max_turns;
+        let max_turns = own_limit.unwrap_or(self.runner.runtime.limits.max_turns);
         if run.turns >= max_turns {
             let cause = format!("the run used all its {max_turns} turns");
             return Err(Error::new(ErrorKind::MaxTurns, cause)
@@ -388,21 +384,4 @@ impl Driver {
             .as_ref()
             .expect("a driver records its run's start first")
     }
-}
-
-fn too_many(mistakes: &Mistakes) -> Error {
-    // The advice to the model, "; correct it…", is of no use to a person.
-    let fault = mistakes
-        .last
-        .rsplit_once("; c")
-        .map_or(&*mistakes.last, |(fault, _advice)| fault);
-    let what = match mistakes.kind {
-        ErrorKind::InvalidOutput => "gave an invalid answer",
-        _ => "made an invalid tool call",
-    };
-    Error::new(
-        mistakes.kind,
-        format!("the model {what} three times in a row: {fault}"),
-    )
-    .with_remedy("describe the schema more clearly, or use a stronger model")
 }

@@ -20,6 +20,8 @@ use crate::contracts::{
     Attachment, Budget, Error, ErrorKind, Event, Fork, HookPoint, Instructions, Result, RunEvent,
     RunId, RunStart, Scope, SessionId, ToolChoice, provider_name,
 };
+use crate::contracts::{RunInfo, RunStatus};
+use crate::gateway::{Call, notify};
 
 use crate::gateway::{EffectContext, Redactor, Watcher, spans};
 use crate::ports::Route;
@@ -155,6 +157,7 @@ impl Runner {
                 redactor,
             ));
         }
+        background.extend(start.origin.mode_note());
         opening.push(Event::RunStarted(Box::new(start)));
         opening.extend(input.into_events(&session, background));
 
@@ -180,6 +183,35 @@ impl Runner {
             driver,
             claim,
         })
+    }
+
+    /// Tells the hooks that a run has ended, unless it is only parked. They have a stream of their
+    /// own, since the run's is closed and its effects may have been cancelled.
+    async fn announce_end(&self, run: &RunInfo, watcher: Option<&Watcher>) {
+        let point = HookPoint::AfterRun;
+        let has_hooks = self
+            .runtime
+            .gateway
+            .text_hooks(point, &self.terms, self.caller())
+            .next()
+            .is_some();
+        if !has_hooks || run.status == RunStatus::Waiting {
+            return;
+        }
+        let text = serde_json::json!(run).to_string();
+        let hooks_watcher = watcher.cloned();
+        let announcing = self.perform_directly(async move |context| {
+            Call::new(&context, None)
+                .announce(point, &text, hooks_watcher.as_ref())
+                .await;
+            Ok(())
+        });
+        if let Err(error) = Box::pin(announcing).await {
+            notify(
+                watcher,
+                format!("The hooks after the run did not run: {error}"),
+            );
+        }
     }
 
     fn has_prompt_hooks(&self) -> bool {
@@ -394,6 +426,10 @@ impl PreparedRun {
         let task = tokio::spawn(async move {
             let mut info = driver.drive(opening).instrument(span.clone()).await;
             driver.context.clean_up().instrument(span.clone()).await;
+            driver
+                .runner
+                .announce_end(&info, driver.context.watcher.as_ref())
+                .await;
             spans::end(&span, Some(info.usage), info.error.as_ref());
             drop(span);
             // Whoever hears of the end may use the session at once.

@@ -34,7 +34,8 @@ impl<'a> Offer<'a> {
                     Some(_) => known.spec(&tool.spec.name).is_some(),
                     None => names.contains(&tool.spec.name),
                 };
-                !is_name_taken
+                !tool.is_unlisted
+                    && !is_name_taken
                     && known.spec(tool.target()).is_some()
                     && context.agent_has(tool.target())
             };

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::agent::state::{ANSWER_TOOL, AnswerForm, without_code_fence};
 use crate::contracts::{Error, ErrorKind, Result, ToolSpec};
 use crate::domain::ActionClass;
+use crate::gateway::mend;
 use crate::gateway::{Validator, compile, faults};
 
 /// Says why JSON that fits the schema is still no value of the host's type.
@@ -52,7 +53,7 @@ impl Output {
         let mut whole: Value =
             serde_json::from_str(text).map_err(|cause| format!("it is not JSON: {cause}"))?;
         if let Some(fault) = faults(&self.validator, self.answer_in(&whole)) {
-            remove_optional_nulls(&mut whole, &self.tool.schema);
+            mend(&mut whole, &self.tool.schema);
             if faults(&self.validator, self.answer_in(&whole)).is_some() {
                 return Err(fault);
             }
@@ -70,30 +71,6 @@ impl Output {
             Some(value) if self.form == AnswerForm::Wrapped => value,
             _ => whole,
         }
-    }
-}
-
-/// Removes the fields that are null and that the schema does not require. A provider that holds a
-/// reply to a schema fills every field, so null is how its model leaves one out.
-fn remove_optional_nulls(value: &mut Value, schema: &Value) {
-    let list = |keyword| schema[keyword].as_array().map_or(&[][..], Vec::as_slice);
-    for alternative in list("anyOf").iter().chain(list("oneOf")) {
-        remove_optional_nulls(value, alternative);
-    }
-    match value {
-        Value::Object(fields) => fields.retain(|name, field| {
-            let Some(field_schema) = schema["properties"].get(name) else {
-                return true;
-            };
-            remove_optional_nulls(field, field_schema);
-            !field.is_null() || list("required").iter().any(|required| required == name)
-        }),
-        Value::Array(items) => {
-            for item in items {
-                remove_optional_nulls(item, &schema["items"]);
-            }
-        }
-        _ => {}
     }
 }
 

@@ -163,6 +163,9 @@ fn describe_request(new: &NewRun) -> String {
     if let Some(budget) = new.budget {
         parts.push(format!("budget {}", json!(budget)));
     }
+    if let Some(turns) = new.origin.max_turns {
+        parts.push(format!("turns {turns}"));
+    }
     if let Some(replaced) = new.replaces {
         parts.push(format!("replaces {replaced}"));
     }

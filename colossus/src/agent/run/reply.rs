@@ -7,6 +7,8 @@ use super::handoff::system_text;
 use super::offer::Offer;
 use super::streamed_reply::{EndedReply, StreamedReply, record_in_batches};
 use crate::agent::state::AnswerForm;
+use crate::agent::state::CUT_CALL_NOTE;
+use crate::contracts::ErrorKind;
 use crate::contracts::{
     Error, Event, HookPoint, Opaque, Provenance, Result, RunEvent, Timestamp, Usage,
 };
@@ -82,6 +84,16 @@ impl Driver {
             self.context.emit(|| RunEvent::Usage(usage));
         }
         match failure {
+            Some(error)
+                if error.kind() == ErrorKind::OutputLimit
+                    && reply.is_cut_in_call
+                    && self.run().mistakes.allows_cut_call() =>
+            {
+                self.record(Event::Noted {
+                    text: CUT_CALL_NOTE.into(),
+                });
+                Ok(None)
+            }
             Some(error) if reply.has_text => Err(error),
             failure => Ok(failure.map(SilentFailure)),
         }

@@ -51,6 +51,11 @@ impl Runtime {
         }
     }
 
+    /// Returns a limit on turns that someone else asks for, kept within the workspace's.
+    pub fn turns_at_most(&self, asked: u32) -> u32 {
+        asked.min(self.limits.max_turns)
+    }
+
     /// Returns a budget that someone else asks for, kept within the workspace's.
     pub fn at_most(&self, asked: Budget) -> Budget {
         asked.within(self.limits.budget)

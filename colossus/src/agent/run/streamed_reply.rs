@@ -52,6 +52,8 @@ pub(super) struct EndedReply {
     pub calls: Vec<ToolCall>,
     /// True if the whole reply has any text but white space.
     pub has_text: bool,
+    /// True if it broke off after a tool call had begun.
+    pub is_cut_in_call: bool,
 }
 
 impl<'a> StreamedReply<'a> {
@@ -219,6 +221,7 @@ impl<'a> StreamedReply<'a> {
             has_text: !reply.text.trim().is_empty(),
             text: reply.text.split_off(self.recorded_text_bytes),
             reasoning: reply.reasoning.split_off(self.recorded_reasoning_bytes),
+            is_cut_in_call: !reply.is_whole && !self.calls.is_empty(),
             batches: self.batches,
             calls,
         }

@@ -2,6 +2,7 @@
 //! left to try.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::background::open_work;
 use super::driver::Driver;
@@ -9,9 +10,14 @@ use super::handoff::system_text;
 use super::offer::Offer;
 use super::reply::SilentFailure;
 use crate::context::{Pressure, fixed_weight};
+use crate::contracts::Message;
 use crate::contracts::{Compaction, Error, ErrorKind, Event, Result, RunEvent, Spent};
 use crate::gateway::Attempts;
+use crate::gateway::Call;
 use crate::ports::Route;
+
+/// How long a session's first turn waits for the opening tool.
+const OPENING_TIME: Duration = Duration::from_secs(5);
 
 impl Driver {
     /// Gets the model's next reply, and records it.
@@ -36,6 +42,40 @@ impl Driver {
             self.context.record(&Event::Compacted(Box::new(restored)));
         }
         outcome
+    }
+
+    /// Has the workspace's opening tool offer its tools, if the session's model has not spoken yet.
+    /// The run goes on without them if that fails or is slow.
+    pub(super) async fn call_opening_tool(&mut self) -> Result<()> {
+        let Some(tool) = self
+            .context
+            .gateway
+            .opening_tool
+            .filter(|_| self.route.takes_tools)
+        else {
+            return Ok(());
+        };
+        let is_reply = |message: &Message| matches!(message, Message::Assistant { .. });
+        if self.session.window.messages.iter().any(is_reply) {
+            return Ok(());
+        }
+        self.context.commit_start().await?;
+
+        let mut call = Call::new(&self.context, None);
+        call.cancel = call.cancel.child_token();
+        let cancel_in_time = async {
+            tokio::time::sleep(OPENING_TIME).await;
+            call.cancel.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            _ = call.nested(tool, "{}") => {}
+            never = cancel_in_time => never,
+        }
+        for text in call.take_notes() {
+            self.record(Event::Noted { text });
+        }
+        Ok(())
     }
 
     /// Takes up the tools that the model has found since its last turn.
@@ -144,11 +184,15 @@ impl Driver {
     /// Cuts old tool results short and summarises old messages, until a request fits the window.
     /// Returns whether it made the request smaller.
     async fn fit_window(&mut self, pressure: Pressure) -> Result<bool> {
-        if let Some(shrink) = self.session.window.needed_shrink() {
+        let settings = self.runner.runtime.limits.context;
+        if let Some(shrink) = self
+            .session
+            .window
+            .needed_shrink(settings.tool_result_bytes)
+        {
             self.record(shrink);
         }
         let fixed = self.fixed_weight();
-        let settings = self.runner.runtime.limits.context;
         let fit = self
             .session
             .window
@@ -158,6 +202,11 @@ impl Driver {
             self.context.commit_start().await?;
             self.session.compact(&self.context, cut, &settings).await?;
             self.lacks_background = true;
+            if let Some(Event::Noted { text }) = self.run().start.origin.mode_note()
+                && !self.session.has_note(&text)
+            {
+                self.record(Event::Noted { text });
+            }
         }
         if fit.share.is_some() {
             self.record(Event::ObservationsShrunk {

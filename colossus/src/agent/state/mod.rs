@@ -1,6 +1,7 @@
 //! Folds a stream's events into the state of a session and its latest run. Nothing here writes.
 
 mod lineage;
+mod mistakes;
 mod names;
 mod partial_json;
 mod progress;
@@ -13,7 +14,7 @@ pub(crate) use lineage::Lineage;
 pub use names::new_id;
 pub(crate) use names::{call_stream, session_stream};
 pub(crate) use progress::{
-    ANSWER_TOOL, CONTINUE_NOTE, Mistakes, OpenRun, OutputState, Progress, result_for,
+    ANSWER_TOOL, CONTINUE_NOTE, CUT_CALL_NOTE, OpenRun, OutputState, Progress, result_for,
 };
 pub use prompt::check_prompt;
 pub(crate) use prompt::{invalid_input, title_of};

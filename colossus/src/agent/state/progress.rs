@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::mistakes::Mistakes;
 use crate::contracts::{
     Citation, Error, ErrorKind, Event, Instructions, Message, Opaque, RunEnd, RunId, RunStart,
     Timestamp, ToolCall, ToolResult, ToolStatus,
@@ -14,6 +15,10 @@ pub(crate) const ANSWER_TOOL: &str = "final_answer";
 
 /// What a model is told after a reply that did not reach its end.
 pub(crate) const CONTINUE_NOTE: &str = "[Your reply was cut off. Go on from where it stopped.]";
+
+/// What a model is told after a reply that reached the output limit within a tool call.
+pub(crate) const CUT_CALL_NOTE: &str = "[Your reply reached the output limit within a tool call, \
+    so none of its calls was made. Do that work in several smaller calls.]";
 
 /// The fold of a session's runs and messages. The loop acts on nothing else, so it can resume from
 /// any record.
@@ -33,7 +38,7 @@ pub(crate) struct Progress {
     /// The calls of the last reply that have no result yet.
     pub pending: VecDeque<ToolCall>,
     /// Messages that wait for those results, since nothing may come between a call and its result.
-    delayed: Vec<Message>,
+    pub(super) delayed: Vec<Message>,
     /// The text of a reply that is still arriving.
     pub partial: String,
     /// The version at which the latest reply begins.
@@ -61,7 +66,7 @@ pub(crate) struct OpenRun {
     /// The version at which `output` begins.
     output_from: Option<u64>,
     pub output_state: OutputState,
-    pub mistakes: Option<Mistakes>,
+    pub mistakes: Mistakes,
 }
 
 /// How the next reply relates to the run's output so far.
@@ -73,16 +78,6 @@ pub(crate) enum OutputState {
     CutOff,
     /// The model has been told to go on from where it stopped, so its reply is added.
     Continuing,
-}
-
-/// The replies in a row that have held an invalid call or answer.
-pub(crate) struct Mistakes {
-    pub count: u32,
-    /// The turn of the latest mistake.
-    turn: u32,
-    /// What the model was told of the latest mistake.
-    pub last: String,
-    pub kind: ErrorKind,
 }
 
 /// Messages, each with the version at which it begins.
@@ -238,7 +233,11 @@ impl Progress {
     }
 
     fn add_result(&mut self, version: u64, result: ToolResult) -> Completed {
-        self.pending.pop_front();
+        if let Some((call, run)) = self.pending.pop_front().zip(self.run.as_mut()) {
+            let is_answer = call.name == ANSWER_TOOL;
+            run.mistakes
+                .add_result(run.turns, &call, &result, is_answer);
+        }
         let mut messages = vec![(version, Message::Tool(result))];
         if self.pending.is_empty() {
             messages.extend(self.delayed.drain(..).map(|message| (version, message)));
@@ -269,7 +268,7 @@ impl OpenRun {
             output: String::new(),
             output_from: None,
             output_state: OutputState::Whole,
-            mistakes: None,
+            mistakes: Mistakes::default(),
         }
     }
 
@@ -294,7 +293,7 @@ impl OpenRun {
         match event {
             Event::RunStopped(end) if !end.is_parked() => {
                 self.turns = 0;
-                self.mistakes = None;
+                self.mistakes = Mistakes::default();
             }
             Event::Rerouted { profile, model } => {
                 self.rerouted = Some((profile.clone(), model.clone()))
@@ -302,8 +301,7 @@ impl OpenRun {
             Event::RulesAsked(rules) => self.start.origin.rules = Some(rules.clone()),
             Event::Reply { cut: true, .. } => {}
             Event::Reply { calls, .. } => {
-                // A whole turn without a mistake ends the row.
-                self.mistakes.take_if(|mistakes| mistakes.turn < self.turns);
+                self.mistakes.add_whole_reply(self.turns);
                 self.turns += 1;
                 self.answered = calls.is_empty();
                 self.has_called |= !calls.is_empty();
@@ -325,31 +323,14 @@ impl OpenRun {
             Event::OutputRejected { text } => {
                 self.answered = false;
                 self.output_state = OutputState::Whole;
-                self.count_mistake(text, ErrorKind::InvalidOutput);
+                self.mistakes.add_invalid_answer(self.turns, text);
             }
-            Event::ToolResult(result) if result.status == ToolStatus::Invalid => {
-                let kind = if result.name == ANSWER_TOOL {
-                    ErrorKind::InvalidOutput
-                } else {
-                    ErrorKind::InvalidToolCall
-                };
-                self.count_mistake(&result.content, kind);
+            Event::Noted { text } if text == CUT_CALL_NOTE => {
+                self.output_state = OutputState::Whole;
+                self.mistakes.add_cut_call();
             }
             _ => {}
         }
-    }
-
-    /// Counts a mistake. Several in one turn count as one.
-    fn count_mistake(&mut self, fault: &str, kind: ErrorKind) {
-        let count = self.mistakes.as_ref().map_or(1, |earlier| {
-            earlier.count + u32::from(earlier.turn < self.turns)
-        });
-        self.mistakes = Some(Mistakes {
-            count,
-            turn: self.turns,
-            last: fault.into(),
-            kind,
-        });
     }
 
     /// Returns whether a run that stops with this error is to be queued again.
@@ -364,6 +345,7 @@ impl OpenRun {
             error,
             usage: ledger.usage,
             citations: ledger.citations.clone(),
+            denied_calls: ledger.denied_calls,
             unknown_effects: ledger.unknown_effects.clone(),
             output_from: self.output_from,
             rerouted: self.rerouted.clone(),

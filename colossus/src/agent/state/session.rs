@@ -60,6 +60,7 @@ impl Session {
                 own_snapshot = Some(snapshot.clone());
             }
             ledger.agent = snapshot.agent.clone();
+            ledger.seen_files.0 = snapshot.seen_files.clone();
             ledger.branches = snapshot.branches.iter().copied().collect();
             let task = task_of(view, lineage, &snapshot)?;
             session.window.compact(snapshot, task);
@@ -72,7 +73,9 @@ impl Session {
             session.inherited = part.inherited;
             let agent = ledger.agent.take();
             let branches = std::mem::take(&mut ledger.branches);
+            let seen_files = std::mem::take(&mut ledger.seen_files);
             ledger = Ledger::default();
+            ledger.seen_files = seen_files;
             ledger.agent = agent;
             ledger.branches = branches;
 
@@ -114,6 +117,12 @@ impl Session {
             .snapshot
             .as_ref()
             .is_none_or(|snapshot| place >= snapshot.keep_from)
+    }
+
+    /// Returns whether the model is sent this note of the runtime's, or is about to be.
+    pub fn has_note(&self, text: &str) -> bool {
+        let mut messages = self.window.messages.iter().chain(&self.progress.delayed);
+        messages.any(|message| matches!(message, Message::User { content, from_runtime: true, .. } if content == text))
     }
 
     /// Folds in the event at `version` of the session's own stream.

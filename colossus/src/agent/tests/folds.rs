@@ -144,7 +144,7 @@ fn a_blank_reply_answers_the_run_and_is_no_message() {
 
 #[test]
 fn mistakes_count_once_in_a_turn_and_a_turn_without_one_ends_the_row() {
-    let count = |fold: &Fold| fold.run().mistakes.as_ref().map(|mistakes| mistakes.count);
+    let count = |fold: &Fold| fold.run().mistakes.invalid_in_a_row();
     let mut fold = Fold::started();
     fold.apply([
         reply("", &["a", "b"]),

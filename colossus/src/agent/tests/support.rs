@@ -78,6 +78,8 @@ impl World {
             access,
             policy: None,
             hooks: Vec::new(),
+            command_rules: Arc::default(),
+            opening_tool: None,
             require_post_effect: false,
             traces_content: false,
             approval_mode: ApprovalMode::Defer,

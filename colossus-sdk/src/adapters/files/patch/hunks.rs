@@ -1,17 +1,39 @@
 //! Applies the hunks of one file's patch to its contents.
 
+use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::ops::Range;
 
-use super::locate::Locator;
-use super::parse::{Hunk, Side};
+use super::locate::{Locator, NO_MATCH};
+use super::loose;
+use super::model::{Hunk, Side};
 use crate::adapters::files::line_ends::uses_crlf;
+use crate::adapters::files::line_ends::with_lf;
+use crate::adapters::files::nearest;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
+/// Replaces a text that the file has in just one place, but for what [`loose`] forgives. Returns
+/// `None` if there is no such place.
+pub(in crate::adapters::files) fn replace_loosely(
+    before: &[u8],
+    old: &str,
+    new: &str,
+) -> Option<Vec<u8>> {
+    let file = with_lf(str::from_utf8(before.strip_prefix(BOM).unwrap_or(before)).ok()?);
+    let hunk = loose::hunk_of_replacement(&file, old, new)?;
+    let lines: Vec<_> = file.lines().collect();
+    let simple_lines = simplified_lines(lines.iter().copied());
+    let (start, mut hunk) = place_loosely(&lines, &simple_lines, &hunk).ok()?;
+    hunk.old_start = Some(start);
+    apply(before, &[hunk]).ok()
+}
+
 /// Returns the contents with the hunks applied, or says why they do not fit.
 ///
-/// A hunk's text must match exactly but for line ends. Its line number only chooses among matches.
-pub(super) fn apply(before: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>, String> {
+/// A hunk's text must match but for line ends, and its line number only chooses among matches.
+/// Failing that, it must match in just one place but for what [`loose`] forgives.
+pub(super) fn apply(before: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>, Misfit> {
     let body = before.strip_prefix(BOM).unwrap_or(before);
     let has_bom = body.len() < before.len();
     let lacks_final_line_end = !body.is_empty() && !body.ends_with(b"\n");
@@ -24,7 +46,7 @@ pub(super) fn apply(before: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>, String> {
     let mut next_line = 0;
     for PlacedHunk { hunk, old_range } in place(&lines, hunks)? {
         let untouched = lines.get(next_line..old_range.start);
-        output.copy_lines(untouched.ok_or("two hunks overlap")?);
+        output.copy_lines(untouched.ok_or(Misfit::from("two hunks overlap"))?);
         next_line = old_range.start;
 
         // A patch that does not mention a missing final line end leaves it missing.
@@ -56,24 +78,61 @@ pub(super) fn apply(before: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>, String> {
     Ok(output.bytes)
 }
 
+/// Why a patch does not fit a file.
+#[derive(Debug)]
+pub(super) struct Misfit {
+    pub why: String,
+    pub remedy: String,
+}
+
+impl From<&str> for Misfit {
+    fn from(why: &str) -> Self {
+        Self {
+            why: why.into(),
+            remedy: "read the file, and make the patch from its present text".into(),
+        }
+    }
+}
+
 struct PlacedHunk<'a> {
-    hunk: &'a Hunk,
+    hunk: Cow<'a, Hunk>,
     /// The lines of the file that it replaces.
     old_range: Range<usize>,
 }
 
 /// Finds where each hunk belongs, and returns them in the file's order.
-fn place<'a>(lines: &[&[u8]], hunks: &'a [Hunk]) -> Result<Vec<PlacedHunk<'a>>, String> {
+fn place<'a>(lines: &[&[u8]], hunks: &'a [Hunk]) -> Result<Vec<PlacedHunk<'a>>, Misfit> {
     let bare_lines: Vec<_> = lines.iter().map(|line| bare(line)).collect();
     let old_lines: Vec<_> = hunks.iter().map(old_lines).collect();
     let locator = Locator::new(&bare_lines, &old_lines);
+    // Only a hunk that does not match exactly needs these.
+    let texts = LazyCell::new(|| {
+        bare_lines
+            .iter()
+            .map(|line| str::from_utf8(line).unwrap_or("\0"))
+            .collect::<Vec<_>>()
+    });
+    let simple_lines = LazyCell::new(|| simplified_lines(texts.iter().copied()));
 
     let mut placed = Vec::new();
     let mut previous_end = 0;
     for (index, hunk) in hunks.iter().enumerate() {
-        let start = locator
-            .locate(index, hunk.old_start, previous_end)
-            .map_err(|why| format!("hunk {} {why}", index + 1))?;
+        let located = match locator.locate(index, hunk, previous_end) {
+            Ok(start) => Ok((start, Cow::Borrowed(hunk))),
+            Err(NO_MATCH) => place_loosely(&texts, &simple_lines, hunk)
+                .map(|(start, fitted)| (start, Cow::Owned(fitted))),
+            Err(why) => Err(why),
+        };
+        let (start, hunk) = located.map_err(|why| Misfit {
+            why: format!("hunk {} {why}", index + 1),
+            remedy: match why {
+                NO_MATCH => nearest::remedy(
+                    &lines.concat(),
+                    &hunk.old_lines().collect::<Vec<_>>().join("\n"),
+                ),
+                _ => "give it more lines of context".into(),
+            },
+        })?;
         previous_end = start + old_lines[index].len();
         placed.push(PlacedHunk {
             hunk,
@@ -82,6 +141,31 @@ fn place<'a>(lines: &[&[u8]], hunks: &'a [Hunk]) -> Result<Vec<PlacedHunk<'a>>, 
     }
     placed.sort_by_key(|placed| (placed.old_range.start, placed.old_range.end));
     Ok(placed)
+}
+
+/// Finds the one place where a hunk matches the simplified lines, and fits it to the real ones.
+fn place_loosely(
+    lines: &[&str],
+    simple_lines: &[String],
+    hunk: &Hunk,
+) -> Result<(usize, Hunk), &'static str> {
+    let simple_old = simplified_lines(hunk.old_lines());
+    let wanted = [simple_old.iter().map(String::as_bytes).collect()];
+    let searched: Vec<_> = simple_lines.iter().map(String::as_bytes).collect();
+    let unnumbered = Hunk {
+        anchors: hunk.anchors.clone(),
+        is_at_end: hunk.is_at_end,
+        ..Hunk::default()
+    };
+    let start = Locator::new(&searched, &wanted)
+        .locate(0, &unnumbered, 0)
+        .map_err(|_| NO_MATCH)?;
+    let fitted = loose::fitted(hunk, &lines[start..start + simple_old.len()]).ok_or(NO_MATCH)?;
+    Ok((start, fitted))
+}
+
+fn simplified_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
+    lines.map(loose::simplified).collect()
 }
 
 /// The new contents so far, without a byte order mark.
@@ -109,11 +193,7 @@ impl Output {
 
 /// Returns the lines that a hunk expects to find in the file.
 fn old_lines(hunk: &Hunk) -> Vec<&[u8]> {
-    hunk.lines
-        .iter()
-        .filter(|line| line.side != Side::New)
-        .map(|line| bare(line.text.as_bytes()))
-        .collect()
+    hunk.old_lines().map(|line| bare(line.as_bytes())).collect()
 }
 
 /// Returns a line without a byte order mark and without its line end.

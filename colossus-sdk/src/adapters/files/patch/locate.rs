@@ -4,9 +4,14 @@
 use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 
+use super::model::Hunk;
+
 /// How many lines may be compared for each line of the file and the patch. Only lines that repeat
 /// endlessly need more.
 const COMPARISONS_PER_LINE: usize = 1000;
+
+/// Why a hunk is not placed whose text is nowhere in the file.
+pub(super) const NO_MATCH: &str = "does not match the file";
 
 /// A result whose error completes the sentence "hunk N ...".
 type Located<T> = Result<T, &'static str>;
@@ -41,16 +46,16 @@ impl<'a> Locator<'a> {
         }
     }
 
-    /// Returns the line at which a hunk starts. `claimed` is the line that its header gives.
+    /// Returns the line at which a hunk starts.
     ///
     /// A match from `previous_end` on is preferred to any before it.
-    pub fn locate(
-        &self,
-        hunk_index: usize,
-        claimed: Option<usize>,
-        previous_end: usize,
-    ) -> Located<usize> {
+    pub fn locate(&self, hunk_index: usize, hunk: &Hunk, previous_end: usize) -> Located<usize> {
         let old = &self.hunks[hunk_index];
+        let claimed = if hunk.is_at_end {
+            self.lines.len().checked_sub(old.len())
+        } else {
+            hunk.old_start
+        };
         if old.is_empty() {
             return match claimed {
                 Some(start) if start <= self.lines.len() => Ok(start),
@@ -64,6 +69,15 @@ impl<'a> Locator<'a> {
             return Ok(claimed);
         }
 
+        if claimed.is_none()
+            && let Some(anchor) = self.anchored_line(&hunk.anchors)
+        {
+            let (_, after) = self.candidates(old).split_at(anchor);
+            if let Some(start) = self.nearest_match(old, after, anchor)? {
+                return Ok(start);
+            }
+        }
+
         let (earlier, later) = self.candidates(old).split_at(previous_end);
         for candidates in [later, earlier] {
             let start = match claimed {
@@ -74,7 +88,21 @@ impl<'a> Locator<'a> {
                 return Ok(start);
             }
         }
-        Err("does not match the file")
+        Err(NO_MATCH)
+    }
+
+    /// Returns the line of the last anchor, if the first is in the file once and each other follows.
+    fn anchored_line(&self, anchors: &[String]) -> Option<usize> {
+        let lines_like = |anchor: &'_ String, from: usize| {
+            let anchor = anchor.as_bytes().to_vec();
+            (from..self.lines.len()).filter(move |&number| is_anchor(self.lines[number], &anchor))
+        };
+        let (first, others) = anchors.split_first()?;
+        let mut places = lines_like(first, 0);
+        let only = places.next().filter(|_| places.next().is_none())?;
+        others
+            .iter()
+            .try_fold(only, |line, anchor| lines_like(anchor, line + 1).next())
     }
 
     /// Narrows the search, since a hunk can only be where its rarest line is.
@@ -178,4 +206,13 @@ impl Candidates<'_> {
         };
         (part(before), part(after))
     }
+}
+
+/// Whether a line is an anchor, or starts with it as whole words.
+fn is_anchor(line: &[u8], anchor: &[u8]) -> bool {
+    let rest = line.trim_ascii().strip_prefix(anchor);
+    rest.is_some_and(|rest| {
+        rest.first()
+            .is_none_or(|next| !next.is_ascii_alphanumeric() && *next != b'_')
+    })
 }

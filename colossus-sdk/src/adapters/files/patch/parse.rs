@@ -3,6 +3,8 @@
 
 use colossus_core::contracts::{Error, Result};
 
+use super::envelope;
+use super::model::{FilePatch, Hunk, Line, Side};
 use crate::adapters::files::failure::tool_error;
 use crate::adapters::files::names;
 
@@ -18,73 +20,45 @@ const UNSUPPORTED_HEADERS: [&str; 7] = [
     "Binary files ",
 ];
 
-/// The part of a patch that is about one file.
-pub(super) struct FilePatch {
-    /// The file's path before the patch, or `None` if the patch creates it.
-    pub old: Option<String>,
-    /// The file's path after the patch, or `None` if the patch deletes it.
-    pub new: Option<String>,
-    pub hunks: Vec<Hunk>,
-    /// True if the file is created or deleted as an executable.
-    pub is_executable: bool,
-}
-
-/// One run of changed lines, with the lines around them.
-pub(super) struct Hunk {
-    /// How many lines of the old file come before it, by its header.
-    pub old_start: Option<usize>,
-    /// How many lines of the new file come before it, by its header.
-    pub new_start: Option<usize>,
-    pub lines: Vec<Line>,
-}
-
-/// One line of a hunk, without its sign and its line end.
-pub(super) struct Line {
-    pub side: Side,
-    pub text: String,
-    /// False if the patch marks it with "No newline at end of file".
-    pub has_line_end: bool,
-}
-
-/// Which versions of the file have a line.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Side {
-    Both,
-    Old,
-    New,
-}
-
-impl FilePatch {
-    /// Turns it into the patch that undoes it.
-    pub fn reverse(&mut self) {
-        std::mem::swap(&mut self.old, &mut self.new);
-        for hunk in &mut self.hunks {
-            std::mem::swap(&mut hunk.old_start, &mut hunk.new_start);
-            for line in &mut hunk.lines {
-                line.side = match line.side {
-                    Side::Old => Side::New,
-                    Side::New => Side::Old,
-                    Side::Both => Side::Both,
-                };
-            }
-        }
-    }
-}
-
-impl Line {
-    fn new(side: Side, text: &str) -> Self {
-        Self {
-            side,
-            text: text.into(),
-            has_line_end: true,
-        }
-    }
-}
-
-/// Reads a patch. Text before and between its files is ignored.
+/// Reads a patch in either form. Text before and between its files is ignored.
 pub(super) fn parse(patch: &str) -> Result<Vec<FilePatch>> {
+    let lines: Vec<_> = patch.trim_start_matches('\u{feff}').lines().collect();
+    let files = if envelope::is_one(&lines) {
+        envelope::parse(&lines)?
+    } else {
+        parse_unified(lines)?
+    };
+    if files.len() > MAX_FILES {
+        let cause = format!("the patch has more than {MAX_FILES} files");
+        return Err(tool_error(cause).with_remedy("split it"));
+    }
+    Ok(files)
+}
+
+/// Returns each hunk of a diff as its file's path, its old text and its new text. A new file has
+/// no old text.
+#[cfg(feature = "acp")]
+pub(crate) fn hunk_texts(diff: &str) -> Vec<(String, Option<String>, String)> {
+    let mut texts = Vec::new();
+    for file in parse(diff).unwrap_or_default() {
+        let path = file
+            .new
+            .as_ref()
+            .or(file.old.as_ref())
+            .cloned()
+            .unwrap_or_default();
+        for hunk in &file.hunks {
+            let old = hunk.old_lines().flat_map(|line| [line, "\n"]).collect();
+            let new = hunk.new_lines().flat_map(|line| [line, "\n"]).collect();
+            texts.push((path.clone(), file.old.is_some().then_some(old), new));
+        }
+    }
+    texts
+}
+
+fn parse_unified(lines: Vec<&str>) -> Result<Vec<FilePatch>> {
     let mut parser = Parser {
-        lines: patch.trim_start_matches('\u{feff}').lines().collect(),
+        lines,
         index: 0,
         files: Vec::new(),
         is_in_hunk: false,
@@ -150,8 +124,8 @@ impl Parser<'_> {
         self.files.push(FilePatch {
             old,
             new,
-            hunks: Vec::new(),
             is_executable,
+            ..FilePatch::default()
         });
         self.index += 1;
         self.is_in_hunk = false;
@@ -168,7 +142,8 @@ impl Parser<'_> {
         file.hunks.push(Hunk {
             old_start: hunk_start(line, '-'),
             new_start: hunk_start(line, '+'),
-            lines: Vec::new(),
+            anchors: envelope::anchor(line).into_iter().collect(),
+            ..Hunk::default()
         });
         self.is_in_hunk = true;
         self.pending_blanks = 0;
@@ -216,10 +191,7 @@ impl Parser<'_> {
         if self.files.is_empty() {
             return Err(error_at(0, "starts no unified diff, nor does any other"));
         }
-        if self.files.len() > MAX_FILES {
-            let cause = format!("the patch has more than {MAX_FILES} files");
-            return Err(tool_error(cause).with_remedy("split it"));
-        }
+
         Ok(self.files)
     }
 

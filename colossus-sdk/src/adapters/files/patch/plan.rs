@@ -5,10 +5,12 @@ use std::sync::Arc;
 use colossus_core::contracts::Result;
 
 use super::hunks;
-use super::parse::FilePatch;
+use super::hunks::Misfit;
+use super::model::FilePatch;
 use crate::adapters::files::boundary::Boundary;
 use crate::adapters::files::change::Change;
 use crate::adapters::files::edit::Plan;
+use crate::adapters::files::encoding;
 use crate::adapters::files::failure::tool_error;
 use crate::adapters::files::names;
 use crate::adapters::files::target::Target;
@@ -17,6 +19,7 @@ use crate::config::Mode;
 /// Resolves the paths of a patch, in order: for each file, its old path and then its new one.
 pub(super) fn resolve(
     boundary: &Arc<Boundary>,
+    caller: &str,
     files: &[FilePatch],
     mode: Mode,
 ) -> Result<Vec<Target>> {
@@ -36,7 +39,7 @@ pub(super) fn resolve(
     files
         .iter()
         .flat_map(|file| file.old.iter().chain(&file.new))
-        .map(|path| boundary.clone().resolve(path, mode))
+        .map(|path| boundary.clone().resolve_for(caller, path, mode))
         .collect()
 }
 
@@ -52,11 +55,19 @@ pub(super) fn plan(targets: &[Target], files: &[FilePatch]) -> Result<Plan> {
         };
         let old = index_for(&file.old)?;
         let new = index_for(&file.new)?;
-        apply_file(&mut changes, file, old, new).map_err(|why| {
+        if let Some(Change {
+            target,
+            before: Some(before),
+            ..
+        }) = old.map(|old| &changes[old])
+            && !file.hunks.is_empty()
+        {
+            encoding::check_is_editable(&target.display(), before)?;
+        }
+        apply_file(&mut changes, file, old, new).map_err(|Misfit { why, remedy }| {
             let name = file.old.as_deref().or(file.new.as_deref());
             let name = name.unwrap_or_default();
-            tool_error(format!("{name}: {why}; no file was changed"))
-                .with_remedy("read the file, and make the patch from its present text")
+            tool_error(format!("{name}: {why}; no file was changed")).with_remedy(remedy)
         })?;
     }
 
@@ -90,11 +101,15 @@ fn apply_file(
     file: &FilePatch,
     old: Option<usize>,
     new: Option<usize>,
-) -> Result<(), String> {
+) -> Result<(), Misfit> {
     let before = match old {
         Some(old) => changes[old].after.take().ok_or("it does not exist")?,
         None => Vec::new(),
     };
+    if let Some(old) = old.filter(|_| file.deletes_unseen) {
+        changes[old].discards_all = true;
+        return Ok(());
+    }
     let after = hunks::apply(&before, &file.hunks)?;
     let Some(new) = new else {
         if after.is_empty() {

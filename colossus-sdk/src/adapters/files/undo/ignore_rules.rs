@@ -9,7 +9,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 pub(super) const IGNORE_FILE: &str = ".gitignore";
 
 /// One file of rules, which is read when it is first needed.
-pub(super) struct IgnoreFile {
+pub(crate) struct IgnoreFile {
     /// The folder at which its patterns start.
     root: PathBuf,
     pub path: PathBuf,
@@ -55,8 +55,8 @@ pub(super) fn is_ignored(files: &[IgnoreFile], path: &Path, is_folder: bool) -> 
 }
 
 /// Returns the rules from outside the workspace: the user's, the repository's, and those of the
-/// folders above it.
-pub(super) fn outer_rules(workspace: &Path) -> Vec<IgnoreFile> {
+/// folders above it. There are none outside a repository, or if that ignores the workspace.
+pub(crate) fn outer_rules(workspace: &Path) -> Vec<IgnoreFile> {
     let mut folders_above = workspace.ancestors();
     let Some(top) = folders_above.find(|folder| folder.join(".git").exists()) else {
         return Vec::new();

@@ -23,5 +23,6 @@ mod store;
 mod tree;
 mod unchanged;
 
+pub(crate) use ignore_rules::outer_rules;
 pub(crate) use plan::plan_undo;
 pub(crate) use store::WorkspaceCopies;

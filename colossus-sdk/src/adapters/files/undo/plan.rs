@@ -61,9 +61,15 @@ fn plan(
     copies: Option<WorkspaceCopies>,
     session: SessionId,
     run: RunId,
-    run_changes: Vec<RunChange>,
+    mut run_changes: Vec<RunChange>,
 ) -> Result<(Restoration, Undone)> {
     let _shared_lock = lock_shared(copies.as_ref())?;
+    // What a run wrote to its private `/tmp` is no change to the user's files.
+    for change in &mut run_changes {
+        if let RunChange::Edited(files) = change {
+            files.retain(|file| !boundary.scratch.hold(file.path.as_ref()));
+        }
+    }
     let mut net = NetChanges::of(run_changes, &boundary, copies.as_ref()).map_err(|cause| {
         Error::new(ErrorKind::Tool, "the run's checkpoints cannot be read").with_source(cause)
     })?;

@@ -148,6 +148,7 @@ impl Restoration {
             }
             (_, content) if step.current != change.before => {
                 let file_change = Change {
+                    discards_all: false,
                     target: step.target.clone(),
                     before: None,
                     after: content,

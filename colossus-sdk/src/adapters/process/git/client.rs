@@ -1,6 +1,7 @@
 //! Runs Git so that it starts no other program, and leaves denied files out of what it prints.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use colossus_core::contracts::{Error, ErrorKind, Result};
@@ -11,6 +12,7 @@ use super::names::Name;
 use crate::adapters::process::command::CommandOutput;
 use crate::adapters::process::job::{Job, JobKind, Observer};
 use crate::adapters::process::runner::Runner;
+use crate::base::blocking;
 
 /// A setting that Git lists only if it obeys the overrides, which it does from version 2.31.
 const OVERRIDES_MARK: &str = "colossus.overrides";
@@ -60,10 +62,12 @@ const DIFF_OPTIONS: [&str; 5] = [
 pub(super) struct Git {
     runner: Arc<Runner>,
     call: Call,
-    /// The path that the call is limited to, from the top of the workspace.
-    path: String,
+    /// The top of the repository: the workspace, or a folder above it.
+    top: PathBuf,
+    /// The path that the call is limited to.
+    path: PathBuf,
     /// The settings that take the place of the repository's, as keys and values.
-    overrides: Vec<(String, &'static str)>,
+    overrides: Vec<(String, String)>,
 }
 
 /// What Git's output is for.
@@ -78,9 +82,19 @@ enum Purpose {
 impl Git {
     /// Reads the repository's configuration, to switch off each filter in it. Fails if Git is too
     /// old for that.
-    pub async fn new(runner: Arc<Runner>, call: Call, path: String) -> Result<Self> {
-        let overrides = OVERRIDES.map(|(key, value)| (key.into(), value)).into();
+    pub async fn new(runner: Arc<Runner>, call: Call, path: PathBuf) -> Result<Self> {
+        let overrides = OVERRIDES
+            .map(|(key, value)| (key.into(), value.into()))
+            .into();
+        let boundary = &runner.bounds.boundary;
+        let top = boundary
+            .options
+            .repository
+            .as_ref()
+            .unwrap_or(&boundary.workspace)
+            .clone();
         let mut git = Self {
+            top,
             runner,
             call,
             path,
@@ -103,10 +117,16 @@ impl Git {
         for key in keys.split('\0').filter(|key| key.starts_with("filter.")) {
             if let Some((filter, _)) = key.rsplit_once('.') {
                 for (name, value) in FILTER_OVERRIDES {
-                    git.overrides.push((format!("{filter}.{name}"), value));
+                    git.overrides
+                        .push((format!("{filter}.{name}"), value.into()));
                 }
             }
         }
+        let bounds = git.runner.bounds.clone();
+        let mut users =
+            blocking(move || Ok(bounds.git_settings().for_status(bounds.is_confining()))).await?;
+        users.retain(|(users_key, _)| !keys.split('\0').any(|key| key == users_key));
+        git.overrides.extend(users);
         Ok(git)
     }
 
@@ -137,6 +157,11 @@ impl Git {
         hidden.retain(|name| self.is_hidden(name));
 
         arguments.extend(format.map(Into::into));
+        // The file tools take paths from the workspace.
+        let workspace = self.runner.bounds.workspace();
+        if workspace != self.top && self.path.starts_with(workspace) {
+            arguments.push(format!("--relative={}/", self.path_from_top(workspace)));
+        }
         let text = self
             .run(self.with_pathspecs(arguments, &hidden), Purpose::Shown)
             .await?;
@@ -160,24 +185,31 @@ impl Git {
         }
         let boundary = &self.runner.bounds.boundary;
         let suffix = if name.is_folder() { "/" } else { "" };
-        let shown_name = boundary.listed(&boundary.workspace.join(name.path()), suffix);
+        let shown_name = boundary.listed(&self.top.join(name.path()), suffix);
         Some(format!("{state}{shown_name}\n"))
     }
 
     fn is_hidden(&self, name: &Name) -> bool {
         let boundary = &self.runner.bounds.boundary;
-        let path = boundary.workspace.join(name.path());
+        let path = self.top.join(name.path());
         boundary.is_denied(&path) || boundary.is_private(&path)
     }
 
     /// Limits a Git command to the call's path, without the `excluded` files.
     fn with_pathspecs(&self, mut arguments: Vec<String>, excluded: &[Name]) -> Vec<String> {
         arguments.push("--".into());
-        if self.path != "." {
-            arguments.push(format!(":(literal){}", self.path));
+        if self.path != self.top {
+            arguments.push(format!(":(literal){}", self.path_from_top(&self.path)));
         }
         arguments.extend(excluded.iter().map(Name::exclusion));
         arguments
+    }
+
+    fn path_from_top(&self, path: &Path) -> String {
+        path.strip_prefix(&self.top)
+            .unwrap_or(path)
+            .to_string_lossy()
+            .into()
     }
 
     /// Runs Git in the sandbox, and returns what it printed.
@@ -214,16 +246,17 @@ impl Git {
         env.insert("GIT_CONFIG_COUNT".into(), self.overrides.len().to_string());
         for (index, (key, value)) in self.overrides.iter().enumerate() {
             env.insert(format!("GIT_CONFIG_KEY_{index}"), key.clone());
-            env.insert(format!("GIT_CONFIG_VALUE_{index}"), (*value).into());
+            env.insert(format!("GIT_CONFIG_VALUE_{index}"), value.clone());
         }
 
         let bounds = &self.runner.bounds;
         Job {
             argv,
-            cwd: bounds.workspace().into(),
+            cwd: self.top.clone(),
             env,
             timeout: bounds.timeout(),
             kind: JobKind::Inspection,
+            network: None,
         }
     }
 }

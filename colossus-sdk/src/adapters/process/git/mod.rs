@@ -4,6 +4,7 @@
 
 mod client;
 mod names;
+
 mod tools;
 
 pub(super) use tools::{diff, show, status};

@@ -112,7 +112,7 @@ where
     let boundary = runner.bounds.boundary.clone();
     let resolve = move || boundary.resolve(path.as_deref().unwrap_or("."), Mode::Read);
     let target = blocking(resolve).await?;
-    let operation = Operation::new(target.display(), async move |permit, call| {
+    let operation = Operation::new(target.path.clone(), async move |permit, call| {
         let git = Git::new(runner, call, permit.into_request()).await?;
         body(git).await
     });

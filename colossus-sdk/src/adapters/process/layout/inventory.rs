@@ -20,6 +20,7 @@ impl Inventory {
     pub fn new(findings: &Findings, boundary: &Boundary) -> Self {
         let mut work_trees = findings.work_trees.clone();
         work_trees.insert(boundary.workspace.clone());
+        work_trees.extend(boundary.options.repository.clone());
         let with_work_tree = work_trees.iter().filter_map(|top| Repository::of(top));
         let candidates = findings.bare_repositories.iter();
         let bare = candidates.filter_map(|folder| Repository::bare(folder));

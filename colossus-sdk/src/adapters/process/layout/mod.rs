@@ -8,11 +8,10 @@ mod file_times;
 mod inventory;
 mod paths;
 mod planner;
+mod pnpm;
 mod protect;
 mod scan;
-mod scratch;
 
 pub(super) use file_times::CLOCK_TICK;
 pub(super) use paths::{Layout, Reach};
 pub(super) use planner::{Plan, Planner};
-pub(super) use scratch::SANDBOX_HOME;

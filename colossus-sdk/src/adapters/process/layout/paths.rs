@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::scratch::Scratch;
+use super::pnpm::PnpmStore;
+use crate::adapters::scratch::Scratch;
 
 /// What a command may do with a path and all below it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +24,7 @@ pub(in crate::adapters::process) struct Layout {
     /// No entry can be renamed or removed.
     pub paths: BTreeMap<PathBuf, Reach>,
     pub scratch: Scratch,
+    pub pnpm_store: Option<PnpmStore>,
     /// The folders that cannot be renamed or removed, because a protected path leads through them.
     pinned: BTreeSet<PathBuf>,
 }
@@ -40,6 +42,7 @@ impl Layout {
         Self {
             paths: BTreeMap::new(),
             scratch,
+            pnpm_store: None,
             pinned: BTreeSet::new(),
         }
     }

@@ -10,13 +10,14 @@ use ignore::WalkBuilder;
 use super::created::{CreatedData, Judgement};
 use super::inventory::Inventory;
 use super::paths::{Layout, Reach};
+use super::pnpm::PnpmStore;
 use super::protect::{protect_colossus_folder, protect_repositories};
 use super::scan::{Findings, Scanner};
-use super::scratch::{Owner, ScratchFolders};
 use crate::adapters::files::Boundary;
 use crate::adapters::process::bounds::Bounds;
 use crate::adapters::process::job::{Job, JobKind, Observer};
 use crate::adapters::repositories::Repository;
+use crate::adapters::scratch::Owner;
 use crate::adapters::secret_names::is_secret_name;
 use crate::config::Mode;
 
@@ -27,7 +28,7 @@ const MAX_SKILL_DEPTH: usize = 4;
 /// Makes the layouts of one workspace's commands, and keeps what they share.
 pub(in crate::adapters::process) struct Planner {
     bounds: Arc<Bounds>,
-    scratch_folders: ScratchFolders,
+
     scanner: Scanner,
     created_data: CreatedData,
 }
@@ -46,10 +47,10 @@ pub(in crate::adapters::process) struct Plan {
 }
 
 impl Planner {
-    pub fn new(bounds: Arc<Bounds>, scratch_folder: Option<PathBuf>) -> Self {
+    pub fn new(bounds: Arc<Bounds>) -> Self {
         Self {
             bounds,
-            scratch_folders: ScratchFolders::new(scratch_folder),
+
             scanner: Scanner::default(),
             created_data: CreatedData::default(),
         }
@@ -67,9 +68,10 @@ impl Planner {
     ) -> io::Result<Plan> {
         let boundary = &self.bounds.boundary;
         let workspace = self.bounds.workspace();
-        let scratch = self
-            .scratch_folders
-            .open(owner(job, observer), &self.bounds)?;
+        let scratch = boundary.scratch.open(owner(job, observer))?;
+        self.bounds
+            .git_settings()
+            .write_to(&scratch.home, self.bounds.settings.git_write);
         let findings = if job.is_inspection() {
             Findings::default()
         } else {
@@ -84,7 +86,7 @@ impl Planner {
         let entry_points = inventory.entry_points();
         let mut judgement = None;
         // A server runs for so long that what changes meanwhile is as likely the user's work.
-        if can_write && job.server().is_none() {
+        if can_write && !job.is_long_lived() {
             let judged = self
                 .created_data
                 .judge(inventory.paths(), &layout.scratch.parent);
@@ -93,6 +95,9 @@ impl Planner {
         }
 
         let may_commit = can_write && self.bounds.settings.git_write;
+        if may_commit {
+            open_enclosing_repository(&mut layout, boundary);
+        }
         protect_repositories(&mut layout, &inventory, workspace, may_commit);
         // A repository may be in there, and the command could make the folder readable again.
         for folder in &findings.unreadable {
@@ -100,8 +105,11 @@ impl Planner {
         }
         protect_colossus_folder(&mut layout, workspace)?;
         self.mask_secrets(&mut layout, job, &findings);
-        grant_server_paths(&mut layout, job);
+        grant_own_paths(&mut layout, job);
         self.grant_shared_files(&mut layout, job);
+        if !job.is_inspection() {
+            layout.pnpm_store = PnpmStore::for_project(boundary, &layout);
+        }
 
         let mut committable = inventory.repositories;
         committable.retain(|repository| may_commit && repository.redirect().is_none());
@@ -112,11 +120,6 @@ impl Planner {
             judgement,
             committable,
         })
-    }
-
-    /// Removes the private folders of a caller, and of those within it.
-    pub fn remove_scratch(&self, caller_id: &str) -> colossus_core::contracts::Result<()> {
-        self.scratch_folders.remove(caller_id)
     }
 
     /// Looks at what a command did that nothing could prevent. Returns the notes for its result.
@@ -262,16 +265,27 @@ fn check_other_callers_are_closed(layout: &Layout, boundary: &Boundary) -> io::R
 
 /// Whose private folders a command gets.
 fn owner<'a>(job: &Job, observer: &'a Observer) -> Owner<'a> {
-    match (&job.kind, &observer.call) {
+    match (&job.kind, &observer.caller) {
         (JobKind::Server(_), _) => Owner::Servers,
-        (JobKind::Ordinary, Some(call)) => Owner::Caller(call.caller()),
-        (JobKind::Ordinary, None) | (JobKind::Inspection, _) => Owner::Runtime,
+        (JobKind::Hook(hook), _) if !hook.has_callers_home => Owner::Hooks,
+        (JobKind::Inspection, _) | (_, None) => Owner::Runtime,
+        (_, Some(caller)) => Owner::Caller(caller),
     }
 }
 
-fn grant_server_paths(layout: &mut Layout, job: &Job) {
-    let Some(server) = job.server() else { return };
-    for (path, is_writable) in &server.paths {
+/// Lets a command commit in the repository of which the workspace is one folder.
+fn open_enclosing_repository(layout: &mut Layout, boundary: &Boundary) {
+    let Some(top) = &boundary.options.repository else {
+        return;
+    };
+    let data = top.join(".git");
+    if data.is_dir() && !data.is_symlink() {
+        layout.grant(&data, Reach::Write);
+    }
+}
+
+fn grant_own_paths(layout: &mut Layout, job: &Job) {
+    for (path, is_writable) in job.own_paths() {
         let reach = if *is_writable {
             Reach::Write
         } else {

@@ -3,16 +3,21 @@
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use landlock::{ABI, Access, AccessFs, BitFlags, Ruleset, RulesetAttr, RulesetError, Scope};
 use rustix::process::{WaitOptions, getegid, geteuid, waitpid};
 
 use super::launch::{Launch, c_string};
+use crate::adapters::process::shared_network::Namespaces;
+
 use super::system::{DEVICES, ROOT_CAPABILITIES, SYSTEM_FOLDERS, SYSTEM_INFORMATION};
-use super::{broker, filter, mounts, proxy};
+use super::variables::Surroundings;
+use super::{broker, filter, mounts};
 use crate::adapters::process::bounds::Bounds;
 use crate::adapters::process::job::Job;
-use crate::adapters::process::layout::{Layout, Reach, SANDBOX_HOME};
+use crate::adapters::process::layout::{Layout, Reach};
+use crate::adapters::scratch::SANDBOX_HOME;
 use crate::sys::spawn::{Step, landlock_version, spawn};
 
 const NAMESPACES: i32 = libc::CLONE_NEWUSER
@@ -20,6 +25,8 @@ const NAMESPACES: i32 = libc::CLONE_NEWUSER
     | libc::CLONE_NEWPID
     | libc::CLONE_NEWNET
     | libc::CLONE_NEWIPC;
+/// Those that commands have in common when they share a network.
+const SHARED_NAMESPACES: i32 = libc::CLONE_NEWUSER | libc::CLONE_NEWNET;
 /// The kernel's limit counts threads too, so it is this many times `sandbox.maxProcesses`.
 const TASKS_PER_PROCESS: u64 = 8;
 const MIN_TASKS: u64 = 1024;
@@ -40,35 +47,44 @@ pub(super) fn program_folders(bounds: &Bounds) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Gives the command a root and a network of its own. The proxy listens on `proxy_ports` in that
-/// network.
+/// Gives the command a root of its own. It also gets a network of its own unless it joins `shared`.
+/// The proxy listens on `proxy_ports` in that network.
 pub(super) fn with_namespaces(
     bounds: &Bounds,
     layout: &Layout,
     job: &Job,
     proxy_ports: &[u16],
+    shared: Option<Arc<Namespaces>>,
 ) -> io::Result<Launch> {
-    let mut steps = vec![Step::DieWithThread, Step::LoopbackUp];
-    if !proxy_ports.is_empty() {
-        steps.extend(proxy_ports.iter().map(|&port| Step::Listen(port)));
-        steps.push(Step::UnshareDescriptors);
+    let mut steps = vec![Step::DieWithThread];
+    if shared.is_none() {
+        steps.extend(set_up_network(proxy_ports));
+        steps.extend(keep_same_user()?);
     }
-    steps.extend(keep_same_user()?);
+    steps.push(Step::PrivateMounts);
     steps.extend(mounts::new_root(bounds, layout)?);
     // This only blunts a fork bomb until the supervisor next counts the processes.
     let max_tasks = TASKS_PER_PROCESS * u64::from(bounds.settings.max_processes);
     steps.push(Step::LimitTasks(max_tasks.max(MIN_TASKS)));
 
     let mut launch = Launch::unconfined(bounds, job)?;
-    set_variables(
-        &mut launch,
-        job,
-        SANDBOX_HOME.as_ref(),
-        "/tmp".as_ref(),
-        proxy_ports,
-    );
+    let surroundings = Surroundings {
+        home: SANDBOX_HOME.as_ref(),
+        temporary: "/tmp".as_ref(),
+        has_proxy: !proxy_ports.is_empty(),
+        pnpm_store: layout
+            .pnpm_store
+            .as_ref()
+            .map(|store| store.seen_at.as_path()),
+    };
+    surroundings.apply(&mut launch, bounds, job);
     launch.steps.splice(..0, steps);
-    launch.namespaces = NAMESPACES;
+    launch.namespaces = if shared.is_some() {
+        NAMESPACES & !SHARED_NAMESPACES
+    } else {
+        NAMESPACES
+    };
+    launch.joined = shared;
     restrict(&mut launch, grants_with_namespaces(layout))?;
     let refusals = filter::with_namespaces().map_err(io::Error::other)?;
     launch.steps.push(Step::Filter(refusals));
@@ -85,13 +101,13 @@ pub(super) fn without_namespaces(
     proxy_ports: &[u16],
 ) -> io::Result<Launch> {
     let mut launch = Launch::unconfined(bounds, job)?;
-    set_variables(
-        &mut launch,
-        job,
-        &layout.scratch.home,
+    let surroundings = Surroundings {
+        home: &layout.scratch.home,
         temporary,
-        proxy_ports,
-    );
+        has_proxy: !proxy_ports.is_empty(),
+        pnpm_store: None,
+    };
+    surroundings.apply(&mut launch, bounds, job);
     restrict(&mut launch, grants_without_namespaces(layout))?;
 
     let has_masks = layout.paths.values().any(|reach| *reach == Reach::Masked);
@@ -110,6 +126,7 @@ pub(super) fn without_namespaces(
 pub(super) fn try_namespaces() -> io::Result<()> {
     let mut steps = vec![Step::LoopbackUp];
     steps.extend(keep_same_user()?);
+    steps.push(Step::PrivateMounts);
     steps.push(Step::Mount {
         kind: c"proc",
         at: c"/proc".into(),
@@ -117,10 +134,35 @@ pub(super) fn try_namespaces() -> io::Result<()> {
         options: c"".into(),
     });
     steps.push(Step::Seal(c"/proc".into()));
+    take_steps(NAMESPACES, &steps).map(drop)
+}
+
+/// Makes a network for several commands. Returns its user namespace, its network namespace, and a
+/// socket for each of `proxy_ports`.
+pub(super) fn new_network(proxy_ports: &[u16]) -> io::Result<Vec<OwnedFd>> {
+    let mut steps = vec![
+        Step::OpenForHost(c"/proc/self/ns/user"),
+        Step::OpenForHost(c"/proc/self/ns/net"),
+    ];
+    steps.extend(set_up_network(proxy_ports));
+    steps.extend(keep_same_user()?);
+    take_steps(SHARED_NAMESPACES, &steps)
+}
+
+/// Takes steps in new namespaces, with no command after them. Returns what they made for the host.
+fn take_steps(namespaces: i32, steps: &[Step]) -> io::Result<Vec<OwnedFd>> {
     let empty_command = [c"/bin/sh".into(), c"-c".into(), c":".into()];
-    let child = spawn(NAMESPACES, &steps, &empty_command, &[])?;
+    let child = spawn(&[], namespaces, steps, &empty_command, &[])?;
     let _ = waitpid(Some(child.pid), WaitOptions::empty());
-    Ok(())
+    Ok(child.descriptors)
+}
+
+/// The steps that bring a new network's loopback up, with the proxy's sockets on it.
+fn set_up_network(proxy_ports: &[u16]) -> Vec<Step> {
+    let mut steps = vec![Step::LoopbackUp];
+    steps.extend(proxy_ports.iter().map(|&port| Step::Listen(port)));
+    steps.push(Step::UnshareDescriptors);
+    steps
 }
 
 /// The Landlock rules inside a new root, which holds nothing that the command may not read.
@@ -134,6 +176,12 @@ fn grants_with_namespaces(layout: &Layout) -> Vec<(&Path, Rights)> {
         }
     }
     grants.extend(["/dev", "/tmp", SANDBOX_HOME].map(|folder| (Path::new(folder), write)));
+    grants.extend(
+        layout
+            .pnpm_store
+            .iter()
+            .map(|store| (store.seen_at.as_path(), write)),
+    );
     grants.push((Path::new("/"), AccessFs::from_read(landlock_abi())));
     grants
 }
@@ -182,8 +230,8 @@ fn restrict(launch: &mut Launch, grants: Vec<(&Path, Rights)>) -> io::Result<()>
         return Ok(());
     };
     for (path, mut rights) in grants {
-        // The private home is a folder that exists only in the new root.
-        let is_folder = path == SANDBOX_HOME || path.is_dir();
+        // A path that the host lacks is a folder that exists only in the new root.
+        let is_folder = path.is_dir() || !path.exists();
         if !is_folder {
             rights &= AccessFs::from_file(abi);
         }
@@ -195,26 +243,6 @@ fn restrict(launch: &mut Launch, grants: Vec<(&Path, Rights)>) -> io::Result<()>
     }
     launch.steps.push(Step::Restrict(ruleset));
     Ok(())
-}
-
-/// Points the command to its private folders and to the proxy, unless the job sets those variables.
-fn set_variables(
-    launch: &mut Launch,
-    job: &Job,
-    home: &Path,
-    temporary: &Path,
-    proxy_ports: &[u16],
-) {
-    for (name, folder) in [("HOME", home), ("TMPDIR", temporary)] {
-        if !job.env.contains_key(name) {
-            launch.env.insert(name.into(), folder.into());
-        }
-    }
-    if !proxy_ports.is_empty() {
-        for (name, value) in proxy::variables() {
-            launch.env.entry(name.into()).or_insert(value.into());
-        }
-    }
 }
 
 fn landlock_abi() -> ABI {
@@ -234,13 +262,12 @@ fn create_ruleset(abi: ABI) -> Result<Option<OwnedFd>, RulesetError> {
     Ok(ruleset.create()?.into())
 }
 
-/// The steps that give a new user namespace this user and group, and mounts of its own.
-fn keep_same_user() -> io::Result<[Step; 4]> {
+/// The steps that give a new user namespace this user and group.
+fn keep_same_user() -> io::Result<[Step; 3]> {
     let map_to_itself = |id: u32| c_string(format!("{id} {id} 1"));
     Ok([
         Step::WriteFile(c"/proc/self/setgroups", c"deny".into()),
         Step::WriteFile(c"/proc/self/uid_map", map_to_itself(geteuid().as_raw())?),
         Step::WriteFile(c"/proc/self/gid_map", map_to_itself(getegid().as_raw())?),
-        Step::PrivateMounts,
     ])
 }

@@ -12,7 +12,8 @@ use super::launch::Launch;
 use crate::adapters::process::bounds::Bounds;
 use crate::adapters::process::command::CommandOutput;
 use crate::adapters::process::job::{Job, cannot_start};
-use crate::adapters::process::layout::{Layout, Reach, SANDBOX_HOME};
+use crate::adapters::process::layout::{Layout, Reach};
+use crate::adapters::scratch::SANDBOX_HOME;
 use crate::config::Oci;
 use crate::home::create_private_dir;
 

@@ -8,15 +8,17 @@ use std::sync::OnceLock;
 
 use colossus_core::contracts::{Error, ErrorKind, Result};
 use tempfile::{NamedTempFile, TempPath};
+use tokio::runtime::Handle;
 
-use super::broker::{self, Broker, Rules};
+use super::broker::{self, Broker, Rules, Sockets};
 use super::confine;
 use super::launch::{Launch, Launched};
-use super::proxy::ProxyListener;
+use super::proxy::{Proxy, ProxyListener};
 use super::supervise::Wrapper;
 use crate::adapters::process::bounds::Bounds;
 use crate::adapters::process::job::{Job, cannot_start};
 use crate::adapters::process::layout::Layout;
+use crate::adapters::process::shared_network::Namespaces;
 use crate::sys::notify;
 use crate::sys::spawn::landlock_version;
 
@@ -65,9 +67,10 @@ impl Kernel {
         layout: &Layout,
         job: &Job,
         proxy_ports: &[u16],
+        runtime: &Handle,
     ) -> Result<Started> {
         if self.namespace_refusal.get().is_none() {
-            match start_with_namespaces(bounds, layout, job, proxy_ports) {
+            match start_with_namespaces(bounds, layout, job, proxy_ports, runtime) {
                 Ok(started) => return Ok(started),
                 Err(failure) => self.record_refusal(failure).map_err(cannot_start)?,
             }
@@ -156,7 +159,16 @@ impl Kernel {
                 "a command's memory cannot be read, as when kernel.yama.ptrace_scope is over 1",
             ));
         }
-        let broker = Broker::start(listener, wrapper.pid(), rules, forwarded_ports);
+        let peers = job
+            .network
+            .as_ref()
+            .map(|network| network.listeners.clone());
+        let broker = Broker::start(
+            listener,
+            wrapper.pid(),
+            rules,
+            Sockets::new(forwarded_ports, peers),
+        );
         Ok(Started {
             broker: Some(broker.map_err(cannot_start)?),
             wrapper,
@@ -183,16 +195,34 @@ fn start_with_namespaces(
     layout: &Layout,
     job: &Job,
     proxy_ports: &[u16],
+    runtime: &Handle,
 ) -> io::Result<Started> {
-    let launched = confine::with_namespaces(bounds, layout, job, proxy_ports)?.start()?;
-    let mut started = Started::new(launched.wrapper);
-    for (&port, socket) in proxy_ports.iter().zip(launched.descriptors) {
-        started.proxy_listeners.push(ProxyListener {
-            port,
-            socket: socket.into(),
-        });
-    }
-    Ok(started)
+    let shared = match &job.network {
+        Some(network) => Some(network.namespaces(|| new_network(bounds, proxy_ports, runtime))?),
+        None => None,
+    };
+    let launched = confine::with_namespaces(bounds, layout, job, proxy_ports, shared)?.start()?;
+    Ok(Started {
+        proxy_listeners: ProxyListener::all(proxy_ports, launched.descriptors),
+        ..Started::new(launched.wrapper)
+    })
+}
+
+/// Makes a network that several commands can join, and starts its proxy.
+fn new_network(bounds: &Bounds, proxy_ports: &[u16], runtime: &Handle) -> io::Result<Namespaces> {
+    let mut descriptors = confine::new_network(proxy_ports)?.into_iter();
+    let user = descriptors.next().ok_or(io::ErrorKind::InvalidData)?.into();
+    let network = descriptors.next().ok_or(io::ErrorKind::InvalidData)?.into();
+    let proxy = Proxy::serve(
+        ProxyListener::all(proxy_ports, descriptors),
+        &bounds.destinations,
+        runtime,
+    );
+    Ok(Namespaces {
+        user,
+        network,
+        take_refusals: Box::new(move || proxy.take_refusals()),
+    })
 }
 
 fn listen_on_loopback() -> io::Result<TcpListener> {

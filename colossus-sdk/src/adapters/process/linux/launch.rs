@@ -8,11 +8,13 @@
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use super::pipes::Pipes;
+use crate::adapters::process::shared_network::Namespaces;
+
 use super::supervise::Wrapper;
 use crate::adapters::process::bounds::Bounds;
 use crate::adapters::process::job::Job;
@@ -38,11 +40,15 @@ const SCRIPT_WITHOUT_NAMESPACE: &str = concat!(
 pub(super) struct Launch {
     /// The `CLONE_NEW` flags of the namespaces that it gets.
     pub namespaces: i32,
+    /// The namespaces that it shares with other commands.
+    pub joined: Option<Arc<Namespaces>>,
     pub steps: Vec<Step>,
     pub argv: Vec<OsString>,
     pub env: BTreeMap<OsString, OsString>,
     /// A server's stdin and stdout.
     pub server_socket: Option<Arc<OwnedFd>>,
+    /// A hook's stdin.
+    pub input: Option<Arc<str>>,
     /// The Landlock ruleset that the steps name, which must stay open until they have been taken.
     pub ruleset: Option<OwnedFd>,
 }
@@ -69,6 +75,10 @@ impl Launch {
                 env.remove(OsStr::new(name));
             }
         }
+        // Such a hook is the user's own program, and may need their desktop.
+        if job.is_exempt() {
+            env.extend(std::env::vars_os());
+        }
         if job.is_inspection() {
             env.insert("PATH".into(), bounds.trusted_path());
         }
@@ -80,13 +90,14 @@ impl Launch {
             argv: job.argv.iter().map(Into::into).collect(),
             env,
             server_socket: job.server().map(|server| server.socket.clone()),
+            input: job.hook().map(|hook| hook.input.clone()),
             ..Self::default()
         })
     }
 
     /// Starts the wrapper. Fails if the kernel refuses any step.
     pub fn start(mut self) -> io::Result<Launched> {
-        let (pipes, child_ends) = Pipes::new(self.server_socket.as_deref())?;
+        let (pipes, child_ends) = Pipes::new(self.server_socket.as_deref(), self.input.as_deref())?;
         let is_init = self.namespaces != 0;
         self.steps.push(Step::NewSession);
         self.steps.push(Step::Descriptors(
@@ -114,7 +125,12 @@ impl Launch {
             .map(|(name, value)| c_string([name, value].join(OsStr::new("="))))
             .collect::<Result<_, _>>()?;
 
-        let child = spawn(self.namespaces, &self.steps, &argv, &env)?;
+        let joined: Vec<_> = self
+            .joined
+            .iter()
+            .flat_map(|shared| [shared.user.as_fd(), shared.network.as_fd()])
+            .collect();
+        let child = spawn(&joined, self.namespaces, &self.steps, &argv, &env)?;
         Ok(Launched {
             wrapper: Wrapper::new(child.pid, pipes, is_init),
             descriptors: child.descriptors,

@@ -1,7 +1,7 @@
 //! Takes one command from its layout to its result, on a thread of its own.
 
 use std::io;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 
 use colossus_core::contracts::{Error, ErrorKind, Result};
@@ -24,7 +24,7 @@ use crate::config::Backend;
 /// Starts and watches the commands of one workspace.
 pub(in crate::adapters::process) struct Launcher {
     bounds: Arc<Bounds>,
-    pub planner: Planner,
+    planner: Planner,
     kernel: Kernel,
 }
 
@@ -45,9 +45,9 @@ struct Finished {
 }
 
 impl Launcher {
-    pub fn new(bounds: Arc<Bounds>, scratch_folder: Option<PathBuf>) -> Self {
+    pub fn new(bounds: Arc<Bounds>) -> Self {
         Self {
-            planner: Planner::new(bounds.clone(), scratch_folder),
+            planner: Planner::new(bounds.clone()),
             bounds,
             kernel: Kernel::default(),
         }
@@ -67,7 +67,7 @@ impl Launcher {
     ) -> impl Future<Output = Result<CommandOutput>> {
         let (send_permit, permit) = oneshot::channel();
         let (send_output, output) = oneshot::channel();
-        let is_server = job.server().is_some();
+        let is_long_lived = job.is_long_lived();
         let request = Request {
             job,
             observer,
@@ -91,7 +91,7 @@ impl Launcher {
             }
         };
         // A runtime that shuts down waits for its blocking tasks, and a server may outlast it.
-        if is_server {
+        if is_long_lived {
             let thread = std::thread::Builder::new().name("colossus-server".into());
             drop(thread.spawn(supervise));
         } else {
@@ -120,7 +120,7 @@ impl Launcher {
         } = request;
         let bounds = &*self.bounds;
         let plan = self.plan(&job, &observer).map_err(cannot_start)?;
-        let container = match bounds.settings.backend() {
+        let container = match job.backend(bounds) {
             Backend::Oci => Some(Container::new(bounds)?),
             _ => None,
         };
@@ -129,7 +129,7 @@ impl Launcher {
             proxy_listeners,
             broker,
             temporary_link,
-        } = self.start(&job, plan.as_ref(), container.as_ref())?;
+        } = self.start(&job, plan.as_ref(), container.as_ref(), &runtime)?;
         if permit.blocking_recv().is_err() {
             return Err(Error::new(
                 ErrorKind::Cancelled,
@@ -146,7 +146,13 @@ impl Launcher {
         if let Some(container) = container {
             container.finish(&mut output);
         }
-        output.notes.extend(proxy.into_refusals());
+        output.notes.extend(proxy.take_refusals());
+        drop(proxy);
+        output.notes.extend(
+            job.network
+                .iter()
+                .flat_map(|network| network.take_refusals()),
+        );
         if let Some(plan) = &plan {
             let hints = hints::explain(bounds, &plan.layout, &job, &output);
             output.notes.extend(hints);
@@ -157,7 +163,7 @@ impl Launcher {
 
     /// Lays out the command's paths. Returns `None` for a back end that confines nothing.
     fn plan(&self, job: &Job, observer: &Observer) -> io::Result<Option<Plan>> {
-        let backend = self.bounds.settings.backend();
+        let backend = job.backend(&self.bounds);
         let program_folders = match backend {
             Backend::Native => confine::program_folders(&self.bounds),
             Backend::Oci => Vec::new(),
@@ -176,6 +182,7 @@ impl Launcher {
         job: &Job,
         plan: Option<&Plan>,
         container: Option<&Container>,
+        runtime: &Handle,
     ) -> Result<Started> {
         let bounds = &*self.bounds;
         let launch = match (plan, container) {
@@ -186,7 +193,9 @@ impl Launcher {
                 } else {
                     proxy::ports(&bounds.destinations)
                 };
-                return self.kernel.start(bounds, &plan.layout, job, &proxy_ports);
+                return self
+                    .kernel
+                    .start(bounds, &plan.layout, job, &proxy_ports, runtime);
             }
             (None, _) => Launch::unconfined(bounds, job),
         };

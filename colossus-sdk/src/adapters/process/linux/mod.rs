@@ -15,8 +15,10 @@ mod launcher;
 mod mounts;
 mod pipes;
 mod proxy;
+
 mod supervise;
 mod system;
 mod tree;
+mod variables;
 
 pub(super) use launcher::Launcher;

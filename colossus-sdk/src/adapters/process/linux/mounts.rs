@@ -13,7 +13,8 @@ use libc::{
 use super::launch::c_string;
 use super::system::{DEVICES, SYSTEM_FOLDERS};
 use crate::adapters::process::bounds::Bounds;
-use crate::adapters::process::layout::{Layout, Reach, SANDBOX_HOME};
+use crate::adapters::process::layout::{Layout, Reach};
+use crate::adapters::scratch::SANDBOX_HOME;
 use crate::sys::spawn::Step;
 
 /// The flags of a new file system that holds no program and no device.
@@ -75,6 +76,10 @@ pub(super) fn new_root(bounds: &Bounds, layout: &Layout) -> io::Result<Vec<Step>
     )?;
     root.add_devices(bounds.settings.max_memory_bytes)?;
     root.add_layout(layout)?;
+    if let Some(store) = &layout.pnpm_store {
+        root.seal_parents_in_tmp(&store.seen_at)?;
+        root.bind(&store.folder, &store.seen_at, WRITABLE, MountPoint::New)?;
+    }
     root.add_program_links(bounds, layout)?;
     Ok(root.into_steps())
 }

@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
 
 /// The lowest number that a descriptor for the child gets in the host.
 const FIRST_HIGH_DESCRIPTOR: i32 = 10;
@@ -31,16 +33,20 @@ pub(super) struct Pipes {
 
 impl Pipes {
     /// Makes the pipes, and also returns what are to be the child's descriptors 0 to 4. A server's
-    /// stdin and stdout are `server_socket`.
-    pub fn new(server_socket: Option<&OwnedFd>) -> io::Result<(Self, [OwnedFd; 5])> {
+    /// stdin and stdout are `server_socket`, and a hook's stdin holds `input`.
+    pub fn new(
+        server_socket: Option<&OwnedFd>,
+        input: Option<&str>,
+    ) -> io::Result<(Self, [OwnedFd; 5])> {
         let (stdout_reader, stdout_writer) = io::pipe()?;
         let (stderr_reader, stderr_writer) = io::pipe()?;
         let (report_reader, report_writer) = io::pipe()?;
         let (lifeline_reader, lifeline) = io::pipe()?;
 
-        let stdin = match server_socket {
-            Some(socket) => high_copy(socket.as_fd())?,
-            None => high_copy(File::open("/dev/null")?.as_fd())?,
+        let stdin = match (server_socket, input) {
+            (Some(socket), _) => high_copy(socket.as_fd())?,
+            (None, Some(text)) => high_copy(file_in_memory(text)?.as_fd())?,
+            (None, None) => high_copy(File::open("/dev/null")?.as_fd())?,
         };
         let stdout = server_socket.map_or(stdout_writer.as_fd(), AsFd::as_fd);
         let child_ends = [
@@ -120,4 +126,11 @@ fn high_copy(descriptor: BorrowedFd<'_>) -> io::Result<OwnedFd> {
         descriptor,
         FIRST_HIGH_DESCRIPTOR,
     )?)
+}
+
+/// Makes a file that holds a text. Unlike a pipe, it needs nobody to go on writing.
+fn file_in_memory(text: &str) -> io::Result<File> {
+    let file = File::from(memfd_create("input", MemfdFlags::CLOEXEC)?);
+    file.write_all_at(text.as_bytes(), 0)?;
+    Ok(file)
 }

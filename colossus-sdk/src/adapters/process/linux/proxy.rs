@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -20,7 +21,7 @@ use crate::config::web_url;
 
 /// The HTTP proxy's port. It is below the range that the kernel picks from, and not one that
 /// development servers use.
-const HTTP_PROXY_PORT: u16 = 28_417;
+pub(super) const HTTP_PROXY_PORT: u16 = 28_417;
 const MAX_HEAD_BYTES: usize = 32 * 1024;
 const MAX_HEADERS: usize = 128;
 const MAX_CONNECTIONS: usize = 128;
@@ -45,6 +46,19 @@ pub(super) struct ProxyListener {
     /// The port on which the command finds it. Under the broker, the socket's own port is another.
     pub port: u16,
     pub socket: std::net::TcpListener,
+}
+
+impl ProxyListener {
+    /// Pairs sockets with the ports on which they listen.
+    pub fn all(ports: &[u16], sockets: impl IntoIterator<Item = OwnedFd>) -> Vec<Self> {
+        let pairs = ports.iter().zip(sockets);
+        pairs
+            .map(|(&port, socket)| Self {
+                port,
+                socket: socket.into(),
+            })
+            .collect()
+    }
 }
 
 /// Connects a command's connections to the destinations that are granted.
@@ -123,8 +137,8 @@ impl Proxy {
         }
     }
 
-    /// Stops the proxy, and returns its notes about the connections that it refused.
-    pub fn into_refusals(self) -> BTreeSet<String> {
+    /// Returns the notes about the connections that it has refused, and forgets them.
+    pub fn take_refusals(&self) -> BTreeSet<String> {
         std::mem::take(&mut lock(&self.relay.refusals))
     }
 }

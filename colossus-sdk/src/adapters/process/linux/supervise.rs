@@ -113,6 +113,7 @@ impl Wrapper {
         CommandOutput {
             exit_code,
             stopped,
+            background_id: None,
             notes: note.into_iter().collect(),
             stdout: received.stdout.finish(observer),
             stderr: received.stderr.finish(observer),
@@ -128,7 +129,7 @@ impl Wrapper {
         received: &mut Received<'_>,
         is_cancelled: impl Fn() -> bool,
     ) -> Option<StopReason> {
-        let pace = if job.server().is_some() {
+        let pace = if job.is_long_lived() {
             SERVER_PACE
         } else {
             COMMAND_PACE
@@ -200,10 +201,11 @@ impl Drop for Wrapper {
 
 impl<'a> Received<'a> {
     fn new(limits: &Sandbox, job: &Job, observer: &'a Observer) -> Self {
+        let background = job.background();
         let limit_per_stream = limits.max_output_bytes as usize / 2;
         Self {
-            stdout: Capture::new(limit_per_stream),
-            stderr: Capture::new(limit_per_stream),
+            stdout: Capture::new(limit_per_stream, background.map(|job| job.stdout.clone())),
+            stderr: Capture::new(limit_per_stream, background.map(|job| job.stderr.clone())),
             report: Vec::new(),
             live_observer: (!job.is_inspection()).then_some(observer),
         }
@@ -229,6 +231,15 @@ impl<'a> Received<'a> {
 /// The note that says why a command was stopped, and which setting decides that.
 fn describe_stop(reason: StopReason, limits: &Sandbox, job: &Job) -> String {
     match reason {
+        StopReason::Timeout if job.background().is_some() => format!(
+            "it was ended after {} ms; timeout_ms can allow up to sandbox.backgroundTimeoutMs",
+            job.timeout.as_millis()
+        ),
+        StopReason::Timeout if job.hook().is_some() => format!(
+            "it was ended after its timeoutMs of {}",
+            job.timeout.as_millis()
+        ),
+        StopReason::Cancelled if job.background().is_some() => "it was stopped".into(),
         StopReason::Timeout => format!(
             "it was ended after {} ms; timeout_ms can allow up to sandbox.timeoutMs",
             job.timeout.as_millis()

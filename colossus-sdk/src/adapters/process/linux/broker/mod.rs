@@ -25,3 +25,4 @@ mod task;
 pub(super) use notify_filter::filter;
 pub(super) use rules::Rules;
 pub(super) use server::{Broker, can_inspect};
+pub(super) use sockets::Sockets;

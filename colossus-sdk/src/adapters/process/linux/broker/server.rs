@@ -1,6 +1,5 @@
 //! The broker's thread, which receives a command's calls and answers them.
 
-use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -56,20 +55,19 @@ struct WaitingCall {
 }
 
 impl Broker {
-    /// Starts to serve the calls that arrive on `listener`. For each loopback port that the command
-    /// may connect to, `forwarded_ports` gives the port where the proxy really listens.
+    /// Starts to serve the calls that arrive on `listener`.
     pub fn start(
         listener: OwnedFd,
         wrapper: Pid,
         rules: Rules,
-        forwarded_ports: HashMap<u16, u16>,
+        sockets: Sockets,
     ) -> io::Result<Self> {
         let (stop_reader, stop_writer) = io::pipe()?;
         let server = Server {
             listener: Arc::new(Listener::new(listener)),
             wrapper,
             rules,
-            sockets: Sockets::new(forwarded_ports),
+            sockets,
             waiting_calls: Vec::new(),
         };
         let thread = thread::Builder::new()

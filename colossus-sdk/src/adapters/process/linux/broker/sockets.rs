@@ -41,13 +41,15 @@ const LISTENING: &str = "0A";
 const DOCKER_NAME_SERVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 11);
 
 /// The sockets of one command. Each is known by its inode.
-pub(super) struct Sockets {
+pub(in crate::adapters::process::linux) struct Sockets {
     /// For each loopback port that the command may connect to, the port where the proxy listens.
     forwarded_ports: HashMap<u16, u16>,
     /// The threads that connect share this, to put back a socket that can be tried again.
     copies: Arc<Mutex<Copies>>,
     /// The TCP sockets that have not been connected, and so could be listening.
     unconnected: HashSet<u64>,
+    /// The listening TCP sockets of all the commands that share a network with this one.
+    shared_listeners: Option<Arc<Mutex<HashSet<u64>>>>,
     /// The socket files that the command has bound outside its private folders. They are kept
     /// open, so that no other file gets their inodes.
     bound_files: Vec<Node>,
@@ -63,8 +65,12 @@ struct SocketCopy {
 }
 
 impl Sockets {
-    pub fn new(forwarded_ports: HashMap<u16, u16>) -> Self {
+    pub fn new(
+        forwarded_ports: HashMap<u16, u16>,
+        shared_listeners: Option<Arc<Mutex<HashSet<u64>>>>,
+    ) -> Self {
         Self {
+            shared_listeners,
             forwarded_ports,
             copies: Arc::default(),
             unconnected: HashSet::new(),
@@ -72,7 +78,7 @@ impl Sockets {
         }
     }
 
-    pub fn perform(&mut self, call: SocketCall, files: &Files<'_>) -> Result<Reply> {
+    pub(super) fn perform(&mut self, call: SocketCall, files: &Files<'_>) -> Result<Reply> {
         let task = files.task;
         match call {
             SocketCall::Create {
@@ -89,8 +95,14 @@ impl Sockets {
                 self.bind(inode, &read_address(task, address, length)?, files)
             }
             SocketCall::Listen { socket } => {
+                let inode = socket_inode(task, socket)?;
                 // A copy would go on listening after the command has closed the socket.
-                lock(&self.copies).take(socket_inode(task, socket)?);
+                lock(&self.copies).take(inode);
+                if let Some(shared) = &self.shared_listeners
+                    && self.unconnected.contains(&inode)
+                {
+                    lock(shared).insert(inode);
+                }
                 Ok(Reply::Continue)
             }
             SocketCall::Connect {
@@ -239,11 +251,16 @@ impl Sockets {
         entry.file.ok_or(Errno::NOENT)
     }
 
-    /// Whether the command listens on the port, and nothing else does at any address.
+    /// Whether the command, or one that shares its network, listens on the port, and nothing else
+    /// does at any address.
     fn listens_alone_on(&self, port: u16) -> bool {
-        listeners_on(port).is_ok_and(|inodes| {
-            !inodes.is_empty() && inodes.iter().all(|inode| self.unconnected.contains(inode))
-        })
+        let is_shared = |inode| {
+            self.shared_listeners
+                .iter()
+                .any(|shared| lock(shared).contains(&inode))
+        };
+        let is_own = |inode: &u64| self.unconnected.contains(inode) || is_shared(*inode);
+        listeners_on(port).is_ok_and(|inodes| !inodes.is_empty() && inodes.iter().all(is_own))
     }
 }
 

@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
 use tokio::sync::{mpsc, oneshot};
 
+use super::rpc::{Code, Incoming};
 use crate::call::messages::MAX_MESSAGE_BYTES;
 
 /// How many lines may wait to be written. Whoever has another waits.
@@ -15,6 +16,20 @@ pub(super) enum Line {
     Whole(Vec<u8>),
     /// Its first bytes. It was over the limit, and the rest has been skipped.
     TooLong(Vec<u8>),
+}
+
+impl Line {
+    /// Reads it as a message. Returns `None` for a blank line.
+    pub fn parse(&self) -> Option<Incoming> {
+        match self {
+            Self::Whole(bytes) => Incoming::parse(bytes),
+            Self::TooLong(_) => Some(Incoming::Invalid {
+                id: serde_json::Value::Null,
+                failure: Code::InvalidRequest
+                    .because("a message is over the limit of 32 MiB", "send less at once"),
+            }),
+        }
+    }
 }
 
 /// Starts to read `input`. The channel closes at its end.

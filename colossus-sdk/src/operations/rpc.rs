@@ -20,6 +20,8 @@ pub(super) enum Code {
     InvalidRequest = -32600,
     MethodNotFound = -32601,
     InvalidParams = -32602,
+    #[cfg(feature = "acp")]
+    InternalError = -32603,
     /// The operation was called, and failed. The error's `data.kind` says how.
     OperationFailed = -32000,
 }
@@ -163,17 +165,15 @@ pub(super) fn response(id: &Value, outcome: Result<Value, Failure>) -> String {
 
 /// The line for a message of the call `call_id`, if it needs one.
 pub(super) fn line_for(message: ToClient, call_id: &Value) -> Option<String> {
-    let request_id = |id| format!("{REQUEST_ID_PREFIX}{id}");
     let line = match message {
         ToClient::Began(ids) => event(call_id, OperationEvent::started(ids?)),
         ToClient::Event {
             cursor,
             event: happened,
         } => event(call_id, OperationEvent::new(cursor, happened)),
-        ToClient::Request { id, request } => {
-            let (method, params) = request.to_json();
-            json!({"jsonrpc": "2.0", "id": request_id(id), "method": method, "params": params})
-                .to_string()
+        ToClient::Request { id, request: asked } => {
+            let (method, params) = asked.to_json();
+            request(id, method, params)
         }
         ToClient::Withdrawn(id) => notification(CANCEL, json!({"id": request_id(id)})),
         ToClient::Reply(reply) => response(
@@ -200,7 +200,17 @@ fn event(call_id: &Value, event: OperationEvent) -> String {
     )
 }
 
-fn notification(method: &str, params: impl Serialize) -> String {
+fn request_id(number: u64) -> String {
+    format!("{REQUEST_ID_PREFIX}{number}")
+}
+
+/// The line for one of the runtime's requests.
+pub(super) fn request(number: u64, method: &str, params: impl Serialize) -> String {
+    json!({"jsonrpc": "2.0", "id": request_id(number), "method": method, "params": params})
+        .to_string()
+}
+
+pub(super) fn notification(method: &str, params: impl Serialize) -> String {
     #[derive(Serialize)]
     struct Notification<'a, P> {
         jsonrpc: &'a str,
