@@ -6,6 +6,6 @@ pub use colossus_core::contracts::{Opaque, provider_name};
 #[cfg(feature = "knowledge")]
 pub use colossus_core::ports::{Embedder, EmbeddingRequest, Embeddings};
 pub use colossus_core::ports::{
-    Entry, ModelRequest, Order, Permit, Policy, Presence, Provider, Reply, Snapshot, Store,
+    Entry, ModelRequest, Order, Permit, Policy, Presence, Provider, Reply, Scan, Snapshot, Store,
     Transaction, Write,
 };

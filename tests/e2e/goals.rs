@@ -367,7 +367,13 @@ fn a_plan_is_executed_as_a_goal_that_is_killed_resumed_and_remembered() {
             .iter()
             .filter(|message| message["role"] == "user")
             .map(|message| message["content"].as_str().unwrap())
-            .filter(|text| !text.contains("Plan Mode"))
+            .map(|text| {
+                if text.contains("plan it") {
+                    "plan it"
+                } else {
+                    text
+                }
+            })
             .collect();
         let turn = messages
             .iter()

@@ -342,3 +342,103 @@ fn a_run_is_queued_while_a_worker_whose_lease_expired_reopens() {
             == 2
     });
 }
+
+/// Passes bytes on, and keeps what each connection sent between two answers of the server.
+fn recording_proxy(port: u16, flights: Arc<std::sync::Mutex<Vec<(usize, String)>>>) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for (connection, mut client) in listener.incoming().flatten().enumerate() {
+            let mut server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            let mut answers = server.try_clone().unwrap();
+            let mut back = client.try_clone().unwrap();
+            let flights = flights.clone();
+            std::thread::spawn(move || std::io::copy(&mut answers, &mut back));
+            std::thread::spawn(move || {
+                let mut bytes = vec![0; 1 << 20];
+                while client.peek(&mut [0]).is_ok_and(|count| count > 0) {
+                    // What the client sends without waiting for an answer arrives meanwhile.
+                    std::thread::sleep(std::time::Duration::from_millis(20));
+                    let count = client.read(&mut bytes)?;
+                    flights
+                        .lock()
+                        .unwrap()
+                        .push((connection, String::from_utf8_lossy(&bytes[..count]).into()));
+                    server.write_all(&bytes[..count])?;
+                }
+                server.shutdown(std::net::Shutdown::Write)
+            });
+        }
+    });
+    own
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_commit_takes_two_round_trips_and_busy_readers_share_theirs() {
+    use crate::support::reactive::{Asked, call, reactive, say};
+
+    const RUNS: usize = 64;
+    let database = Database::start();
+    let flights = Arc::<std::sync::Mutex<Vec<_>>>::default();
+    let url = format!(
+        "postgres://postgres@127.0.0.1:{}/postgres",
+        recording_proxy(database.port, flights.clone())
+    );
+    let world = World::new();
+    let model = reactive(async |asked: Asked| {
+        if asked.turn() < 2 {
+            call("echo", json!({"message": "x"}))
+        } else {
+            say("done")
+        }
+    });
+    let colossus = world
+        .open_with(database.document(60_000))
+        .postgres(url)
+        .model(model)
+        .await
+        .unwrap();
+    let first = colossus.run("first").await.unwrap().id;
+    let take_flights = || std::mem::take(&mut *flights.lock().unwrap());
+    take_flights();
+
+    let runs = (0..RUNS).map(|number| {
+        colossus
+            .for_caller(colossus_sdk::Caller::user(&number.to_string()))
+            .run("go")
+            .into_future()
+    });
+    assert!(
+        runs.collect::<tokio::task::JoinSet<_>>()
+            .join_all()
+            .await
+            .iter()
+            .all(Result::is_ok)
+    );
+    let sent = take_flights();
+    let mut statements_in_commit = std::collections::HashMap::new();
+    let mut commits = 0;
+    for (connection, text) in &sent {
+        let count = statements_in_commit.entry(connection).or_insert(0);
+        if text.contains("pg_advisory_xact_lock") {
+            *count = 0;
+        }
+        *count += 1;
+        if text.contains("NOTIFY") {
+            assert_eq!(*count, 2, "{sent:?}");
+            commits += 1;
+        }
+    }
+    assert!((3..RUNS).contains(&commits), "{commits}");
+
+    colossus.runs().get(first).await.unwrap();
+    let alone = take_flights().len();
+    let reads = (0..RUNS).map(|_| {
+        let runs = colossus.runs();
+        async move { runs.get(first).await.unwrap() }
+    });
+    reads.collect::<tokio::task::JoinSet<_>>().join_all().await;
+    let together = take_flights().len();
+    assert!(together < alone * RUNS / 2, "{together} against {alone}");
+}

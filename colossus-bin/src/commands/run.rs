@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use colossus_sdk::operations::replies::ErrorReply;
 use colossus_sdk::operations::replies::RunReply;
 use colossus_sdk::{ApprovalMode, Error, ErrorKind, PlanId, Result};
 
@@ -11,6 +12,7 @@ use super::common::input::{argument_or_stdin, piped_attachment, read_attachment,
 use super::common::session::SessionToContinue;
 use super::goals::{self, StopConditions};
 use crate::args::Global;
+use crate::output::print_result;
 use crate::output::{Exit, Output};
 use crate::terminal::note;
 
@@ -75,7 +77,16 @@ pub async fn execute(arguments: Arguments, global: &Global, output: Output) -> R
         return Err(Error::new(ErrorKind::InvalidInput, message)
             .with_remedy("use `goals run`, or --execute-plan with --goal"));
     }
-    execute_as_run(arguments, global, output).await
+    let has_events = arguments.events;
+    match execute_as_run(arguments, global, output).await {
+        Err(error) if has_events => {
+            let line = serde_json::json!({"type": "error", "error": ErrorReply::from(&error)});
+            print_result(&format!("{line}\n"));
+            note(&format!("error: {error}"));
+            Ok(Exit::from(&error))
+        }
+        outcome => outcome,
+    }
 }
 
 async fn execute_as_goal(

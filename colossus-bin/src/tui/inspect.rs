@@ -21,7 +21,14 @@ impl Conversation<'_> {
     pub(super) async fn run_line(&mut self, line: &str) -> Result<()> {
         let session = match self.session {
             Some(session) => session,
-            None => self.runner.sessions().create().await?.id,
+            None => {
+                self.runner
+                    .sessions()
+                    .create()
+                    .title(shorten(&format!("!{line}"), 60))
+                    .await?
+                    .id
+            }
         };
         self.session = Some(session);
         let processes = self.runner.processes();

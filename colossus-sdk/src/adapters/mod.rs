@@ -35,8 +35,7 @@ pub(crate) mod knowledge;
 mod links;
 #[cfg(feature = "worker")]
 pub(crate) mod local_worker;
-#[allow(dead_code, reason = "who waits depends on the features")]
-pub(crate) mod lock_wait;
+
 #[cfg(feature = "mcp")]
 pub(crate) mod mcp;
 mod memory;

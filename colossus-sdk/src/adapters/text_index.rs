@@ -16,7 +16,7 @@ use tantivy::directory::MmapDirectory;
 use tantivy::schema::Schema;
 use tantivy::{IndexReader, IndexWriter, ReloadPolicy, Searcher, TantivyError};
 
-use super::lock_wait::wait_for_lock;
+use crate::base::lock_wait::wait_for_lock;
 use crate::home::{create_private_dir, private_file};
 
 /// The least memory that tantivy lets a writer have.

@@ -6,6 +6,8 @@ mod errors;
 mod group;
 pub(crate) mod hook;
 mod json;
+#[allow(dead_code, reason = "who waits depends on the features")]
+pub(crate) mod lock_wait;
 mod model_card;
 mod provider_response;
 mod reference;

@@ -69,7 +69,14 @@ impl Tools {
         let all_callers = adapters::CallerFolders::top_of(&document.sandbox, &locations.workspace)?;
         #[cfg(not(feature = "files"))]
         let all_callers: Option<std::path::PathBuf> = None;
-        let place_options = place_options(options, document, has_document, locations);
+        let mut place_options = place_options(options, document, has_document, locations);
+        let mut deny = document.access.paths.deny.clone();
+        if place_options.repository.is_some() {
+            match crate::config::denied_in(&locations.folders_above()) {
+                Some(rules) => deny.extend(rules),
+                None => place_options.repository = None,
+            }
+        }
         #[cfg(feature = "files")]
         let env_files = {
             let files = EnvFiles::new(&locations.workspace, all_callers.clone(), redactor.clone());
@@ -81,7 +88,7 @@ impl Tools {
         let place = Place {
             workspace: &locations.workspace,
             sandbox: &document.sandbox,
-            deny: &document.access.paths.deny,
+            deny: &deny,
             private: &private_paths,
             scratch: locations.scratch_folder.clone(),
             all_callers: None,

@@ -1,8 +1,9 @@
 //! Changes some blocks of a document on disk. Every function blocks the thread.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use colossus_core::contracts::Result;
+use colossus_core::contracts::{Error, ErrorKind, Result};
 use serde_json::Value;
 
 use super::checked::Config;
@@ -10,6 +11,7 @@ use super::init::ConfigInit;
 use super::rewrite::{parse, rewrite};
 use super::select::{HOME_FILE, MAX_BYTES, REPOSITORY_FILE};
 use super::trust::{RepositoryConfig, Trust};
+use crate::base::lock_wait::wait_for_lock;
 use crate::home::{Home, Links, StagedFile, canonical_workspace, read_text};
 
 /// A document that is being changed.
@@ -21,6 +23,8 @@ pub(super) struct Edit {
     /// The home in which the new text is to be trusted. That is so for the workspace's own
     /// document, which holds nothing that the user has not trusted or just chosen.
     trusted_in: Option<PathBuf>,
+    /// A lock on the document's folder, so that two edits at once lose nothing.
+    _folder: Option<File>,
 }
 
 impl Edit {
@@ -34,6 +38,17 @@ impl Edit {
         } else {
             Links::Refuse
         };
+        let folder = path.parent().and_then(|folder| File::open(folder).ok());
+        if folder
+            .as_ref()
+            .is_some_and(|folder| matches!(wait_for_lock(folder, File::try_lock), Ok(false)))
+        {
+            return Err(Error::new(
+                ErrorKind::Busy,
+                format!("another process is changing {}", path.display()),
+            )
+            .with_remedy("continue or end that process"));
+        }
         let existing = read_text(&path, MAX_BYTES, links)?;
         let mut trusted_in = None;
         if path == workspace.join(REPOSITORY_FILE) {
@@ -51,6 +66,7 @@ impl Edit {
             old_text,
             path,
             trusted_in,
+            _folder: folder,
         })
     }
 

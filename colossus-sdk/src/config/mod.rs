@@ -61,7 +61,7 @@ pub(crate) use named_agent::HandoffSettings;
 pub(crate) use named_agent::new_job;
 pub(crate) use provider_checks::check_provider;
 pub(crate) use saved_rules::SavedRules;
-pub(crate) use select::{DocumentChoice, GivenDocument, select, trust_repository};
+pub(crate) use select::{DocumentChoice, GivenDocument, denied_in, select, trust_repository};
 #[allow(unused_imports, reason = "which are used depends on the features")]
 pub(crate) use {
     cloud_address::aws_region,

@@ -50,15 +50,20 @@ fn with_field(text: &str, block: &str, field: &str, value: &Value) -> String {
     let mut is_in_block = false;
     let mut is_in_field = false;
     let mut field_depth = None;
+    let mut block_start = 0;
     for line in text.lines() {
         let depth = line.len() - line.trim_start().len();
         let name = line.trim_start().split_once(':').map(|(name, _)| name);
         if has_content(line) && depth == 0 {
             is_in_block = name == Some(block);
+            block_start = new_text.len() + line.len() + line_end.len();
             is_in_field = false;
         } else if has_content(line) && is_in_block {
             if field_depth.is_none() {
-                new_text += &format!("{}{field}: {value}{line_end}", &line[..depth]);
+                new_text.insert_str(
+                    block_start,
+                    &format!("{}{field}: {value}{line_end}", &line[..depth]),
+                );
             }
             if depth == *field_depth.get_or_insert(depth) {
                 is_in_field = name == Some(field);

@@ -123,6 +123,18 @@ pub(crate) fn trust_repository(workspace: &Path, home: &Home) -> Result<Reposito
     Ok(document)
 }
 
+/// Returns the `access.paths.deny` of these folders' own documents, or `None` if one cannot be read.
+/// They need no trust for that, since the rules only take access away.
+pub(crate) fn denied_in(folders: &[&Path]) -> Option<Vec<String>> {
+    let mut rules = Vec::new();
+    for folder in folders {
+        if let Some(text) = read_repository(folder).ok()? {
+            rules.extend(Config::from_yaml(&text).ok()?.0.access.paths.deny);
+        }
+    }
+    Some(rules)
+}
+
 fn read_repository(workspace: &Path) -> Result<Option<String>> {
     refuse_link(&workspace.join(".colossus"))?;
     read_text(&workspace.join(REPOSITORY_FILE), MAX_BYTES, Links::Refuse)

@@ -78,7 +78,11 @@ impl Partition {
     /// Has the workspace use the partition that it had at an earlier path: `from`, or else the latest.
     /// Returns that path. A partition of its own is set aside only if `replaces` is true.
     pub fn adopt(&self, from: Option<&Path>, replaces: bool) -> Result<PathBuf> {
-        let named = from.map(|path| (path.to_owned(), derived_id(path, &self.identity)));
+        let partition_at = |path: &Path| match self.known_paths.partition_at(path) {
+            Some(id) if path != self.workspace => id.to_owned(),
+            _ => derived_id(path, &self.identity),
+        };
+        let named = from.map(|path| (path.to_owned(), partition_at(path)));
         let earlier = named
             .or_else(|| self.latest_other())
             .filter(|(_, id)| self.top.join(id).is_dir());

@@ -203,7 +203,7 @@ impl Worker {
         let path = remote.connection.transport.worker_folder();
         blocking(move || {
             let folder = WorkerFolder::create(path.as_deref())?;
-            crate::adapters::lock_wait::retry_while_busy(|| folder.lock())?;
+            crate::base::lock_wait::retry_while_busy(|| folder.lock())?;
             Ok(status)
         })
         .await

@@ -27,7 +27,8 @@ pub use run::{
     Delegator, DrainLoop, Limits, NewJob, NewRun, OWN_INSTRUCTIONS, PRIMARY_ROLE, Recall, Runner,
     Runtime, Started, TermsSource, TypeCheck,
 };
+pub(crate) use state::session_stream;
+pub use state::title_of;
 pub use state::{check_prompt, new_id};
-pub(crate) use state::{session_stream, title_of};
 #[cfg(feature = "workflow")]
 pub(crate) use {run::Backlog, state::outcome_unknown};

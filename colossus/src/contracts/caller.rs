@@ -175,8 +175,14 @@ impl Caller {
 
     /// Whether `actor` is this caller, or one within it.
     pub(crate) fn covers(&self, actor: &str) -> bool {
+        Self::id_covers(&self.id, actor)
+    }
+
+    /// Whether `actor` is the caller with this id, or one within it.
+    #[doc(hidden)]
+    pub fn id_covers(id: &str, actor: &str) -> bool {
         actor
-            .strip_prefix(&*self.id)
+            .strip_prefix(id)
             .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 

@@ -27,6 +27,9 @@ pub struct FileChange {
 pub struct FileVersion {
     pub path: String,
     pub sha256: String,
+    /// True if only some of its lines were shown.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
 }
 
 /// A file's earlier content, or why it was not kept.

@@ -188,11 +188,15 @@ impl Call {
         self.is_models
     }
 
-    /// Says that the result shows a file which holds these bytes.
-    pub fn shows_file(&self, path: String, contents: &[u8]) {
+    /// Says that the result shows all or a part of a file which holds these bytes.
+    pub fn shows_file(&self, path: String, contents: &[u8], is_partial: bool) {
         if let Some(effect) = self.effect.as_ref().filter(|_| self.is_models) {
             let sha256 = sha256_hex(contents);
-            *lock(&effect.shown_file) = Some(FileVersion { path, sha256 });
+            *lock(&effect.shown_file) = Some(FileVersion {
+                path,
+                sha256,
+                is_partial,
+            });
         }
     }
 

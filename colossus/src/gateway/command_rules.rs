@@ -19,6 +19,8 @@ const OPEN_ENDED: &str = "awk bash chmod chown command cp curl dash dd doas env 
 const WITH_SUBCOMMANDS: &str = "bun bundle cargo composer deno dotnet git go gradle gradlew just \
     make mix mvn mvnw npm pip pnpm poetry rake swift uv yarn";
 
+/// Git's subcommands that discard no work and run nothing, whatever their options.
+const HARMLESS_IN_GIT: &str = "add blame commit diff log ls-files rev-parse show status";
 /// Subcommands whose own next word says what is run.
 const RUNNERS: [&str; 5] = ["dlx", "exec", "run", "tool", "x"];
 
@@ -116,7 +118,8 @@ fn prefix_for(command: &[String]) -> Option<&[String]> {
     let name = program.rsplit('/').next()?;
     let is_among = |names: &str| names.split_whitespace().any(|listed| listed == name);
     let is_operand = |word: &String| !word.starts_with('-');
-    if is_among(OPEN_ENDED) {
+    let is_harmless = |word: &String| HARMLESS_IN_GIT.split(' ').any(|listed| listed == word);
+    if is_among(OPEN_ENDED) || (name == "git" && !arguments.first().is_some_and(is_harmless)) {
         return None;
     }
 
@@ -158,6 +161,8 @@ fn a_proposed_rule_is_no_wider_than_what_the_command_does() {
         ("git -c a=b status", None),
         ("/usr/bin/env make", None),
         ("rm build", None),
+        ("git clean -n", None),
+        ("git status -s", Some("git status")),
     ] {
         let command: Vec<String> = line.split(' ').map(Into::into).collect();
         assert_eq!(

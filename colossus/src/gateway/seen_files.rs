@@ -10,8 +10,11 @@ use crate::contracts::{Error, ErrorKind, FileVersion, Result};
 pub(crate) struct SeenFiles(pub BTreeMap<String, String>);
 
 impl SeenFiles {
+    /// A part of a file does not show what others did to the rest.
     pub(super) fn note_read(&mut self, file: &FileVersion) {
-        self.0.insert(file.path.clone(), file.sha256.clone());
+        if !file.is_partial || !self.0.contains_key(&file.path) {
+            self.0.insert(file.path.clone(), file.sha256.clone());
+        }
     }
 
     /// Follows one of the session's own edits. An edit of one part shows the model nothing of what
@@ -42,7 +45,7 @@ impl Call {
             let cause =
                 format!("{path} has changed since you last read it, so it was left as it is");
             return Err(Error::new(ErrorKind::Tool, cause)
-                .with_remedy("read it again, and keep those changes"));
+                .with_remedy("read all of it again and keep those changes, or edit only a part"));
         }
         Ok(())
     }

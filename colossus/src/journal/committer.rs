@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use super::anchor;
 use super::batch::Batch;
 use super::errors::{cut_back, damaged, write_failure};
+use super::expected_reads;
 use super::group::Group;
 use super::head::Head;
 use super::key_usage::KeyUsage;
@@ -62,7 +63,9 @@ impl Committer {
         // for the lock have taken.
         self.announce()?;
 
-        let transaction = shared.store.begin()?;
+        let transaction = shared
+            .store
+            .begin_reading(&|| expected_reads::of_commit(&batches))?;
         let mut group = Group::new(&*transaction, shared.keys())?;
         let reanchors = batches
             .iter()

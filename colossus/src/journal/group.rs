@@ -14,7 +14,7 @@ use super::segment::{Body, Segment, StoredRecord};
 use crate::contracts::{COST_KEY, Error, ErrorKind, Event, Result, Spent, TOKENS_KEY, Timestamp};
 use crate::ports::{Snapshot, Write};
 
-const CHECKPOINT_STREAM: &str = "audit";
+pub(super) const CHECKPOINT_STREAM: &str = "audit";
 const CHECKPOINT_ACTOR: &str = "colossus";
 
 /// The writes of one transaction, and the state that they lead to.

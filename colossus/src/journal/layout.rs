@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::errors::damaged;
 use crate::contracts::{Error, ErrorKind, Result};
-use crate::ports::{Entry, Order, Snapshot};
+use crate::ports::{Entry, Order, Scan, Snapshot};
 
 /// A key that is present from an erasure until the store has been purged.
 pub(super) const UNPURGED: &[u8] = b"E";
@@ -121,13 +121,43 @@ impl Position {
     }
 }
 
+/// The scan that finds the pointer to a stream's last segment.
+pub(super) fn newest_pointer(stream: &str) -> Scan {
+    Scan {
+        keys: stream_from(stream, 0),
+        order: Order::Descending,
+        limit: 1,
+    }
+}
+
 /// Reads a stream's latest version and its lease.
 pub(super) fn read_position(snapshot: &dyn Snapshot, stream: &str) -> Result<Position> {
+    let mut found = first_entries(
+        snapshot,
+        &[newest_pointer(stream), Scan::of_key(lease(stream))],
+    )?;
+    let version = found.next().flatten().map_or(0, |(key, _)| number_in(&key));
+    let lease = found
+        .next()
+        .flatten()
+        .map(|(_, value)| decode(&value))
+        .transpose()?;
     Ok(Position {
         stream: stream.into(),
-        version: read_version(snapshot, stream)?,
-        lease: read(snapshot, &lease(stream))?,
+        version,
+        lease,
     })
+}
+
+/// Makes several scans at once, and yields the first entry of each.
+pub(super) fn first_entries(
+    snapshot: &dyn Snapshot,
+    scans: &[Scan],
+) -> Result<impl Iterator<Item = Option<Entry>> + use<>> {
+    Ok(snapshot
+        .scan_many(scans)?
+        .into_iter()
+        .map(|entries| entries.into_iter().next()))
 }
 
 /// Reads the version of a stream's latest event, or 0.

@@ -6,6 +6,7 @@ use super::listing::{Kind, Located, RecordIndex, ancestors};
 use super::view::{Record, View};
 use crate::contracts::{Error, ErrorKind, QUEUE, Result};
 use crate::ports::Order;
+use crate::ports::{Entry, Scan};
 
 impl View<'_> {
     /// Finds a record of `owner`, who is a caller or a stream, and reads its first event.
@@ -86,22 +87,59 @@ impl View<'_> {
         let key_of = |id: &str| RecordIndex::Open(QUEUE).key(Kind::Run.name(), id);
         let id_offset = key_of("").len();
         let mut first_events = Vec::new();
-        for entry in layout::walk(self.snapshot, key_of("")..=key_of(LAST_ID)) {
-            let (key, value) = entry?;
-            if wants_run(&String::from_utf8_lossy(&key[id_offset..])) {
-                let located: Located = layout::decode(&value)?;
-                let queued = self.record(&located.stream, located.first)?;
-                if wants_caller(&queued.actor) {
-                    let id: String = queued.id(Kind::Run).unwrap_or_default();
-                    let (_, first_event) = self.find(Kind::Run, &queued.actor, &id)?;
-                    first_events.push(first_event);
-                }
-            }
-            if first_events.len() >= limit {
+        let is_wanted = |entry: &Result<Entry>| {
+            entry.as_ref().map_or(true, |(key, _)| {
+                wants_run(&String::from_utf8_lossy(&key[id_offset..]))
+            })
+        };
+        let mut entries =
+            layout::walk(self.snapshot, key_of("")..=key_of(LAST_ID)).filter(is_wanted);
+        while first_events.len() < limit {
+            let page = entries
+                .by_ref()
+                .take(layout::PAGE.min(limit - first_events.len()));
+            let places: Vec<Located> = page
+                .map(|entry| layout::decode(&entry?.1))
+                .collect::<Result<_>>()?;
+            if places.is_empty() {
                 break;
             }
+            let mut queued: Vec<_> = self
+                .first_records(&places)?
+                .into_iter()
+                .collect::<Result<_>>()?;
+            queued.retain(|record| wants_caller(&record.actor));
+            first_events.extend(self.run_starts(&queued)?);
         }
         Ok(first_events)
+    }
+
+    /// Reads the first event of the run to which each of these events belongs.
+    fn run_starts(&self, events: &[Record]) -> Result<Vec<Record>> {
+        let index_entry = |event: &Record| {
+            let id: String = event.id(Kind::Run).unwrap_or_default();
+            Scan::of_key(layout::index(Kind::Run.name(), &event.actor, &id))
+        };
+        let scans: Vec<_> = events.iter().map(index_entry).collect();
+        let locate = |entry: Option<Entry>| {
+            layout::decode(
+                &entry
+                    .ok_or_else(|| damaged("a queued run is not listed"))?
+                    .1,
+            )
+        };
+        let places: Vec<Located> = layout::first_entries(self.snapshot, &scans)?
+            .map(locate)
+            .collect::<Result<_>>()?;
+        let check = |(event, first): (&Record, Result<Record>)| match first? {
+            first if first.actor == event.actor => Ok(first),
+            _ => Err(damaged("an index points at another caller's record")),
+        };
+        events
+            .iter()
+            .zip(self.first_records(&places)?)
+            .map(check)
+            .collect()
     }
 
     /// Reads a listed record's first event. The chain does not cover the indexes, so that event

@@ -17,6 +17,7 @@ mod changes;
 mod committer;
 
 mod errors;
+mod expected_reads;
 mod export;
 mod group;
 mod handle;

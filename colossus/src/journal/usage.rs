@@ -51,46 +51,57 @@ fn number_in(record: &StoredRecord, key: &str) -> u64 {
     text.and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
+/// Returns what each of a segment's model calls adds to the rows of its caller, and of each caller
+/// above it, with the row's key.
+fn additions(segment: &Segment) -> Vec<(Vec<u8>, DailyUsage)> {
+    let mut additions = Vec::new();
+    for record in segment
+        .records
+        .iter()
+        .filter(|record| number_in(record, TOKENS_KEY) > 0)
+    {
+        let day = Timestamp::from_millis(record.millis).day();
+        let model = record.context.get(MODEL_KEY).map_or("", String::as_str);
+        let mut add = |owner: &str, scope, caller: &str| {
+            let usage = DailyUsage {
+                day,
+                caller: caller.into(),
+                model: model.into(),
+                tokens: number_in(record, TOKENS_KEY),
+                cost_nano_usd: number_in(record, COST_KEY),
+            };
+            additions.push((
+                row_key(owner, scope, day, &format!("{caller}\n{model}")),
+                usage,
+            ));
+        };
+        let mut parent = None;
+        for caller in ancestors(&segment.actor).chain([&*segment.actor]) {
+            add(caller, UsageScope::Total, caller);
+            if let Some(parent) = parent.replace(caller) {
+                add(parent, UsageScope::Children, caller);
+            }
+        }
+    }
+    additions
+}
+
+/// The keys of the rows that a segment adds to.
+pub(super) fn row_keys(segment: &Segment) -> impl Iterator<Item = Vec<u8>> {
+    additions(segment).into_iter().map(|(key, _)| key)
+}
+
 impl Group<'_> {
     /// Adds the segment's model calls to the rows of its caller, and of each caller above it.
     pub(super) fn add_daily_usage(&mut self, segment: &Segment) -> Result<()> {
-        for record in &segment.records {
-            if number_in(record, TOKENS_KEY) == 0 {
-                continue;
+        for (key, mut row) in additions(segment) {
+            if let Some(earlier) = self.get::<DailyUsage>(&key)? {
+                row.tokens = row.tokens.saturating_add(earlier.tokens);
+                row.cost_nano_usd = row.cost_nano_usd.saturating_add(earlier.cost_nano_usd);
             }
-            let mut parent = None;
-            for caller in ancestors(&segment.actor).chain([&*segment.actor]) {
-                self.add_to_row(caller, UsageScope::Total, caller, record)?;
-                if let Some(parent) = parent.replace(caller) {
-                    self.add_to_row(parent, UsageScope::Children, caller, record)?;
-                }
-            }
+            self.put(key, &row)?;
         }
         Ok(())
-    }
-
-    fn add_to_row(
-        &mut self,
-        owner: &str,
-        scope: UsageScope,
-        caller: &str,
-        record: &StoredRecord,
-    ) -> Result<()> {
-        let day = Timestamp::from_millis(record.millis).day();
-        let model = record.context.get(MODEL_KEY).cloned().unwrap_or_default();
-        let key = row_key(owner, scope, day, &format!("{caller}\n{model}"));
-        let mut row = self.get(&key)?.unwrap_or(DailyUsage {
-            day,
-            caller: caller.into(),
-            model,
-            tokens: 0,
-            cost_nano_usd: 0,
-        });
-        row.tokens = row.tokens.saturating_add(number_in(record, TOKENS_KEY));
-        row.cost_nano_usd = row
-            .cost_nano_usd
-            .saturating_add(number_in(record, COST_KEY));
-        self.put(key, &row)
     }
 }
 

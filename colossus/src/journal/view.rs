@@ -9,8 +9,10 @@ use super::head::{Head, Keys};
 use super::key_usage::KeyUsage;
 use super::layout::{self, PAGE, Position};
 use super::listing::Kind;
+use super::listing::Located;
 use super::segment::Segment;
 use crate::contracts::{AuditRecord, Error, Event, Result, Spent, Timestamp, WorkflowRunId};
+use crate::ports::{Entry, Scan};
 use crate::ports::{Order, Snapshot, Store};
 
 /// The key of the evidence's context that names the workflow run of which an event is a part.
@@ -80,16 +82,12 @@ impl View<'_> {
         mut visit: impl FnMut(Record),
     ) -> Result<()> {
         let (mut next, last) = versions.into_inner();
-        let mut pointers = Vec::new().into_iter();
+        let mut segments = Vec::new().into_iter();
         while next <= last {
-            if pointers.len() == 0 {
-                // A segment has at least one record, so no more pointers than that are needed.
-                let limit = (last - next).saturating_add(1).min(PAGE as u64) as usize;
-                let keys = layout::stream_from(stream, next);
-                pointers = layout::scan(self.snapshot, keys, Order::Ascending, limit)?.into_iter();
+            if segments.len() == 0 {
+                segments = self.page_of_segments(stream, next, last)?.into_iter();
             }
-            let (_, pointer) = pointers.next().ok_or_else(|| missing(stream, next))?;
-            let mut segment = self.segment_with_version(&pointer, stream, next)?;
+            let mut segment = self.segment_with_version(segments.next().flatten(), stream, next)?;
             for version in next..=last.min(segment.last_version()) {
                 let index = (version - segment.first_version) as usize;
                 visit(take_record(&mut segment, index)?.ok_or_else(|| missing(stream, version))?);
@@ -104,6 +102,23 @@ impl View<'_> {
         let mut only = None;
         self.each(stream, version..=version, |record| only = Some(record))?;
         only.ok_or_else(|| missing(stream, version))
+    }
+
+    /// Reads the first event at each of several places, in two round trips to a remote store.
+    pub(super) fn first_records(&self, places: &[Located]) -> Result<Vec<Result<Record>>> {
+        let first_pointer = |place: &Located| Scan {
+            keys: layout::stream_from(&place.stream, place.first),
+            order: Order::Ascending,
+            limit: 1,
+        };
+        let scans: Vec<_> = places.iter().map(first_pointer).collect();
+        let segments = self.segments_at(layout::first_entries(self.snapshot, &scans)?)?;
+        let read = |(place, stored): (&Located, _)| {
+            let mut segment = self.segment_with_version(stored, &place.stream, place.first)?;
+            let index = (place.first - segment.first_version) as usize;
+            take_record(&mut segment, index)?.ok_or_else(|| missing(&place.stream, place.first))
+        };
+        Ok(places.iter().zip(segments).map(read).collect())
     }
 
     /// Searches a stream backwards from `version`, and returns the first value that `find` gives.
@@ -168,10 +183,43 @@ impl View<'_> {
         Ok(items)
     }
 
-    /// Follows a stream's pointer to the segment that should hold this version, and opens it.
-    fn segment_with_version(&self, pointer: &[u8], stream: &str, version: u64) -> Result<Segment> {
-        let key = layout::log(layout::decode(pointer)?);
-        if let Some(segment) = layout::read::<Segment>(self.snapshot, &key)?
+    /// Reads the next stored segments of a stream that hold versions from `next` to `last`.
+    fn page_of_segments(&self, stream: &str, next: u64, last: u64) -> Result<Vec<Option<Entry>>> {
+        // A segment has at least one record, so no more pointers than that are needed.
+        let limit = (last - next).saturating_add(1).min(PAGE as u64) as usize;
+        let mut pointers = layout::scan(
+            self.snapshot,
+            layout::stream_from(stream, next),
+            Order::Ascending,
+            limit,
+        )?;
+        pointers.truncate(pointers.partition_point(|(key, _)| layout::number_in(key) < last) + 1);
+        self.segments_at(pointers.into_iter().map(Some))
+    }
+
+    /// Reads the log's entries that pointers name. One that is absent or damaged leads to none.
+    fn segments_at(
+        &self,
+        pointers: impl Iterator<Item = Option<Entry>>,
+    ) -> Result<Vec<Option<Entry>>> {
+        let sequence_in = |pointer: Option<Entry>| layout::decode(&pointer?.1).ok();
+        // No segment ends at sequence 0.
+        let scans: Vec<_> = pointers
+            .map(|pointer| Scan::of_key(layout::log(sequence_in(pointer).unwrap_or(0))))
+            .collect();
+        Ok(layout::first_entries(self.snapshot, &scans)?.collect())
+    }
+
+    /// Opens a stored segment that should hold this version of a stream.
+    fn segment_with_version(
+        &self,
+        stored: Option<Entry>,
+        stream: &str,
+        version: u64,
+    ) -> Result<Segment> {
+        if let Some(segment) = stored
+            .map(|(_, value)| layout::decode::<Segment>(&value))
+            .transpose()?
             && segment.stream == stream
             && (segment.first_version..=segment.last_version()).contains(&version)
         {

@@ -16,7 +16,7 @@ pub use protection::{Anchor, Protection, Signature};
 pub use provider::{ECHO_MODEL, ModelRequest, Provider, Reply, Route};
 pub(crate) use provider::{EncodedHistory, Piece};
 pub use secrets::SecretSource;
-pub use store::{Entry, Order, Presence, Snapshot, Store, Transaction, Write};
+pub use store::{Entry, Order, Presence, Scan, Snapshot, Store, Transaction, Write};
 pub use undo::{Checkpoint, UndoStore};
 
 /// A blocking function that returns the SHA-256 of the file at a path. It returns `Some(None)` if

@@ -15,6 +15,15 @@ pub trait Store: Send + Sync + 'static {
     /// Takes the store's one write lock. Gives up with a `Busy` error after a deadline.
     fn begin(&self) -> Result<Box<dyn Transaction + '_>>;
 
+    /// Does what [`begin`](Self::begin) does, for a transaction that is likely to make the
+    /// `expected` scans. A remote store can make them all in the round trip that takes the lock.
+    fn begin_reading(
+        &self,
+        _expected: &dyn Fn() -> Vec<Scan>,
+    ) -> Result<Box<dyn Transaction + '_>> {
+        self.begin()
+    }
+
     /// Makes `owner` present to every user of the store, until the value is dropped or its process
     /// dies.
     fn announce(&self, owner: u64) -> Result<Presence>;
@@ -46,7 +55,7 @@ pub type Entry = (Vec<u8>, Vec<u8>);
 pub type Write = (Vec<u8>, Option<Vec<u8>>);
 
 /// The direction of a scan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Order {
     /// Smallest key first.
     Ascending,
@@ -54,10 +63,41 @@ pub enum Order {
     Descending,
 }
 
+/// The arguments of one [`Snapshot::scan`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Scan {
+    /// The keys to read.
+    pub keys: RangeInclusive<Vec<u8>>,
+    /// The end at which to start.
+    pub order: Order,
+    /// The most entries to return.
+    pub limit: usize,
+}
+
+impl Scan {
+    /// The scan that [`Snapshot::get`] makes.
+    pub fn of_key(key: Vec<u8>) -> Self {
+        Self {
+            keys: key.clone()..=key,
+            order: Order::Ascending,
+            limit: 1,
+        }
+    }
+}
+
 /// Reads a store.
 pub trait Snapshot {
     /// The first `limit` entries in `keys`, which compare as bytes. The range is never inverted.
     fn scan(&self, keys: RangeInclusive<&[u8]>, order: Order, limit: usize) -> Result<Vec<Entry>>;
+
+    /// Makes several scans, and returns the entries of each. A remote store can make them all in one
+    /// round trip.
+    fn scan_many(&self, scans: &[Scan]) -> Result<Vec<Vec<Entry>>> {
+        let scan = |Scan { keys, order, limit }: &Scan| {
+            self.scan(&keys.start()[..]..=&keys.end()[..], *order, *limit)
+        };
+        scans.iter().map(scan).collect()
+    }
 
     /// The value of one key.
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {

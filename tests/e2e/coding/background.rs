@@ -195,3 +195,39 @@ async fn a_session_has_only_so_many() {
     assert_has(&refusals[0], "shell.stop");
     colossus.shutdown().await;
 }
+
+#[tokio::test]
+async fn it_is_stopped_once_its_sandbox_no_longer_protects_what_it_should() {
+    for (change, path) in [
+        ("sed -i s/a/b/ old.pem", "old.pem"),
+        ("touch new.pem", "new.pem"),
+        ("git init -q mine", "mine/.git"),
+    ] {
+        let world = World::new();
+        world.write("work/old.pem", "a");
+        let colossus = world
+            .open_with(json!({"access": {"paths": {"deny": ["*.pem"]}}}))
+            .await
+            .unwrap();
+        call(&colossus, "shell.run", background("sleep 7081")).await;
+        // What a command creates is no reason to stop.
+        call(
+            &colossus,
+            "shell.run",
+            json!({"command": "git init -q scratch; sleep 1"}),
+        )
+        .await;
+        assert_eq!(
+            call(&colossus, "shell.output", json!({"wait_ms": 1000}))
+                .await
+                .background_id,
+            Some(1)
+        );
+        world.bare(change);
+        let ended = call(&colossus, "shell.output", json!({"wait_ms": 30_000})).await;
+        assert_has(
+            ended.notes.join("; "),
+            &format!("{path} appeared or was replaced"),
+        );
+    }
+}

@@ -190,3 +190,34 @@ fn java_has_the_private_home_and_uv_its_pythons() {
     assert_has(java, r#""stdout":"/colossus/home""#);
     assert_has(uv, r#""stdout":"42\npythons""#);
 }
+
+#[test]
+fn what_is_denied_at_the_top_stays_denied_from_a_package() {
+    let world = monorepo();
+    world.write("work/secrets/key", "private");
+    world.write("work/key.pem", "private");
+    world.write(
+        "work/.colossus/config.yaml",
+        crate::support::document(json!({"access": {"paths": {"deny": ["*.pem"]}}})),
+    );
+    let more = json!({"access": {"paths": {"deny": ["secrets/**"]}}});
+    let calls = || {
+        [
+            read("../../secrets/key"),
+            read("../../key.pem"),
+            shell("cat ../../secrets/key ../../key.pem ../../libs/b.js"),
+        ]
+    };
+    let said = play_in_package(&world, more, calls()).concat();
+    assert!(
+        said.contains("library") && !said.contains("private"),
+        "{said}"
+    );
+
+    world.write("work/.colossus/config.yaml", "unreadable: [");
+    let said = play_in_package(&world, json!({}), calls()).concat();
+    assert!(
+        !said.contains("library") && !said.contains("private"),
+        "{said}"
+    );
+}

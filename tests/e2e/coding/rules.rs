@@ -25,9 +25,13 @@ fn a_rule_covers_its_words_and_nothing_that_rides_along() {
         shell("echo ok >no4"),
         in_shell("touch no5 & mkdir no5b"),
         with_variable,
+        Turn::call(
+            "shell_run",
+            json!({"command": "touch no7", "background": true}),
+        ),
     ];
     let _server = script(&world, more, calls);
-    assert_eq!(world.cli(&["run", "go"]).json(0)["denied_calls"], 5);
+    assert_eq!(world.cli(&["run", "go"]).json(0)["denied_calls"], 6);
     assert_eq!(world.bare("ls"), "yes1\nyes2\n");
 }
 
@@ -84,15 +88,11 @@ fn an_answer_saves_a_rule_in_a_trusted_document_and_keeps_its_comments() {
 
     let with_rules = |rules| {
         text.replace(
-            "    profile",
-            &format!("    commands: {{\"allow\":{rules}}}\r\n    profile"),
+            "access:\r\n",
+            &format!("access:\r\n    commands: {{\"allow\":{rules}}}\r\n"),
         )
     };
-    let saved = world.read(document);
-    assert!(
-        saved.contains("# Why we ask\r\n    profile: development # not allow_all\r\n"),
-        "{saved}"
-    );
+    assert_eq!(world.read(document), with_rules(r#"[["git","status"]]"#));
     assert_eq!(
         world.cli(&["approvals", "rules"]).json(0),
         json!([["git", "status"]])
@@ -102,7 +102,7 @@ fn an_answer_saves_a_rule_in_a_trusted_document_and_keeps_its_comments() {
         .cli(&["approvals", "remove-rule", "git", "status"])
         .json(0);
     assert_eq!(world.cli(&["approvals", "rules"]).json(0), json!([]));
-    assert_eq!(world.read(document).len(), with_rules("[]").len());
+    assert_eq!(world.read(document), with_rules("[]"));
 }
 
 #[test]
@@ -114,4 +114,19 @@ fn a_rule_that_is_one_text_is_refused() {
         [],
     );
     assert_has(world.cli(&["run", "go"]).json(2), "one by one");
+}
+
+#[test]
+fn rules_that_are_removed_at_once_all_go() {
+    let world = World::new();
+    let names = ["a", "b", "c", "d", "e", "f"];
+    script(
+        &world,
+        json!({"access": {"commands": {"allow": names.map(|name| [name])}}}),
+        [],
+    );
+    for removal in names.map(|name| world.spawn(&["approvals", "remove-rule", name])) {
+        crate::support::Done::of(removal).json(0);
+    }
+    assert_eq!(world.cli(&["approvals", "rules"]).json(0), json!([]));
 }

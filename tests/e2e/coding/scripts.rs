@@ -28,6 +28,11 @@ fn events_are_lines_that_end_with_the_run_and_its_denials() {
     );
     assert_eq!(events.last().unwrap()["denied_calls"], 1);
     assert_eq!(done.code, 0);
+    let early = world.cli(&["run", "--events", "--output-schema", "absent", "go"]);
+    assert_eq!(
+        (early.stdout.lines().count(), &early.json(2)["type"]),
+        (1, &json!("error"))
+    );
 }
 
 #[test]
@@ -88,7 +93,7 @@ fn piped_text_goes_with_the_prompt_and_a_silent_pipe_is_not_waited_for() {
         .stdin
         .take()
         .unwrap()
-        .write_all(b"disk 7 is full\n")
+        .write_all(b"caf\xe9: disk 7 is full\n")
         .unwrap();
     Done::of(child).json(0);
     assert_has(sent(&server), "disk 7 is full");

@@ -131,6 +131,7 @@ fn a_write_keeps_what_the_person_changed_until_the_model_has_read_it() {
         &world,
         json!({}),
         [
+            Turn::call("filesystem_read", json!({"path": "f", "limit": 1})),
             write("f", "lost"),
             patch("*** Delete File: f\n"),
             read("f"),
@@ -138,7 +139,7 @@ fn a_write_keeps_what_the_person_changed_until_the_model_has_read_it() {
         ],
     );
     world.cli(&["run", "--resume", "go"]).json(0);
-    assert_has(&results(&server)[3], "mine = 1");
+    assert_has(&results(&server)[4], "mine = 1");
     assert_eq!(world.read("work/f"), "a = 2\nmine = 1\n");
 }
 
@@ -180,4 +181,79 @@ fn other_encodings_notebooks_and_images_are_read_and_not_spoilt() {
     );
     assert_has(world.read("work/n.ipynb"), "nbformat");
     assert_has(sent(&server), "data:image/png;base64,");
+}
+
+#[test]
+fn a_hunk_stays_in_the_function_that_its_anchor_names() {
+    let file = |second: &str| {
+        format!("def a():\n    return None\ndef b():\n{second}\ndef c():\n    return None\n")
+    };
+    let in_b = || patch("*** Update File: f\n@@ def b():\n-    return None\n+    return 0\n");
+    assert_eq!(
+        edited(&file("    return None "), in_b()).1,
+        file("    return 0")
+    );
+    assert_eq!(edited(&file("\treturn None"), in_b()).1, file("\treturn 0"));
+    assert_eq!(
+        edited(&file("    return 1"), in_b()).1,
+        file("    return 1")
+    );
+
+    let twice = "x\ny\nx \n";
+    assert_eq!(
+        edited(
+            twice,
+            patch("*** Update File: f\n@@\n-x\n+z\n*** End of File\n")
+        )
+        .1,
+        twice
+    );
+}
+
+#[test]
+fn lines_are_not_added_at_a_depth_that_is_unclear() {
+    let before = "def f():\n    if x:\n        foo()\n";
+    let (said, now) = edited(before, replace("    foo()\n", "    foo()\n    bar()\n"));
+    assert_has(said, "        foo()");
+    assert_eq!(now, before);
+}
+
+#[test]
+fn what_has_two_readings_is_refused() {
+    let unified = |hunk: &str| {
+        Turn::call(
+            "patch_apply",
+            json!({"patch": format!("--- a/f\n+++ b/f\n{hunk}")}),
+        )
+    };
+    let cut_short = Turn::call(
+        "patch_apply",
+        json!({"patch": "*** Begin Patch\n*** Update File: f\n@@\n-a\n+c("}),
+    );
+    for (before, call) in [
+        ("a\n", cut_short),
+        (
+            "f\n\tgo\ng\n    go\n",
+            unified("@@ -2 +2 @@\n-    go\n+    stop\n"),
+        ),
+        (
+            "def f():\n    a()\n    b()\n",
+            patch("*** Update File: f\n@@\n    a()\n+    c()\n    b()\n"),
+        ),
+        (
+            "print(\"hi\")\n",
+            replace("print(“hi”)", "print(“hi”)\nprint(“bye”)"),
+        ),
+    ] {
+        let (said, now) = edited(before, call);
+        assert_eq!(now, before, "{said}");
+    }
+}
+
+#[test]
+fn unchanged_lines_keep_their_own_line_ends() {
+    assert_eq!(
+        edited("a\r\nb\nc\r\nd\r\n", replace("a\nb\nc", "a\nb\nC")).1,
+        "a\r\nb\nC\r\nd\r\n"
+    );
 }

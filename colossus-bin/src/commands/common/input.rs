@@ -66,6 +66,10 @@ pub fn piped_attachment() -> Result<Option<Attachment>> {
     if bytes.trim_ascii().is_empty() {
         return Ok(None);
     }
+    // One stray byte in a log or a diff is no reason to refuse it.
+    if !Attachment::is_media(&bytes) {
+        bytes = encoding_rs::UTF_8.decode(&bytes).0.into_owned().into();
+    }
     Attachment::new("stdin", bytes).map(Some)
 }
 

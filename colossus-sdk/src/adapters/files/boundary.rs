@@ -54,7 +54,17 @@ pub(crate) struct Root {
 impl Boundary {
     /// Opens the roots. It fails if one of them is missing, or if a denied pattern is no glob.
     pub fn new(place: &Place<'_>) -> Result<Self> {
-        let deny = DenyGlobs::new(place.workspace, place.deny)?;
+        let top = place
+            .options
+            .repository
+            .as_deref()
+            .unwrap_or(place.workspace);
+        let folders: Vec<_> = place
+            .workspace
+            .ancestors()
+            .take_while(|folder| folder.starts_with(top))
+            .collect();
+        let deny = DenyGlobs::new(&folders, place.deny)?;
         let isolated = place.sandbox.backend() != Backend::DangerFullAccess;
         let roots = match place.workspace.ancestors().last() {
             Some(top) if !isolated => vec![Root::open(top, Mode::Write)?],

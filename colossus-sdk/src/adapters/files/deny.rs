@@ -1,5 +1,6 @@
 //! The globs of `access.paths.deny`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use colossus_core::contracts::{Error, Result};
@@ -20,12 +21,17 @@ pub(super) struct DenyGlobs {
 }
 
 impl DenyGlobs {
-    /// Compiles the patterns. It fails if one of them is no glob.
-    pub fn new(workspace: &Path, patterns: &[String]) -> Result<Self> {
+    /// Compiles the patterns, each as it would be for a workspace in any of these folders. It fails if
+    /// one of them is no glob.
+    pub fn new(folders: &[&Path], patterns: &[String]) -> Result<Self> {
         let mut builder = GlobSet::builder();
         let mut fixed_starts = Vec::new();
         for pattern in patterns {
-            for glob in absolute_globs(workspace, pattern) {
+            let globs: BTreeSet<_> = folders
+                .iter()
+                .flat_map(|folder| absolute_globs(folder, pattern))
+                .collect();
+            for glob in globs {
                 fixed_starts.extend(fixed_start(&glob));
                 let compiled = GlobBuilder::new(&glob).literal_separator(true).build();
                 builder.add(compiled.map_err(bad_glob)?);

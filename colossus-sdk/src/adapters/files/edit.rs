@@ -15,8 +15,8 @@ use super::diff;
 use super::encoding;
 use super::failure::tool_error;
 use super::target::Target;
-use crate::adapters::lock_wait::wait_for_lock;
 use crate::base::blocking;
+use crate::base::lock_wait::wait_for_lock;
 
 /// The most that the files of a change may hold, before and after, for its diff to be shown.
 const MAX_SHOWN_BYTES: usize = 1 << 20;

@@ -144,7 +144,15 @@ fn read_for_model(target: &Target, first: u64, limit: u64, call: &Call) -> Resul
         .take(MAX_SCAN_BYTES)
         .read_to_end(&mut bytes)
         .map_err(cannot_read)?;
-    call.shows_file(target.resource(), &bytes);
+    let has_more_lines =
+        || memchr::memchr_iter(b'\n', bytes.trim_ascii_end()).count() as u64 >= limit;
+    let is_partial = first > 1 || bytes.len() > MAX_OUTPUT_BYTES || has_more_lines();
+    let is_notebook = target
+        .path
+        .extension()
+        .is_some_and(|extension| extension == "ipynb");
+    // A notebook's bytes are mostly plots, which no read shows.
+    call.shows_file(target.resource(), &bytes, is_partial && !is_notebook);
     if Attachment::is_media(&bytes) {
         return attach(target, &bytes, call);
     }
@@ -178,6 +186,8 @@ fn show_lines(
     call: &Call,
 ) -> io::Result<String> {
     let size = file.size;
+    // A small model takes a count of bytes for an offset.
+    let kibibytes = size.div_ceil(1024);
     let mut key_lines = KeyLines::default();
     let mut output = String::new();
 
@@ -194,7 +204,7 @@ fn show_lines(
         if is_full || number - first == limit {
             let last = number - 1;
             return Ok(format!(
-                "{output}[lines {first} to {last} of a file of {size} bytes; \
+                "{output}[lines {first} to {last} of a file of {kibibytes} KiB; \
                  the next offset is {number}]"
             ));
         }

@@ -84,6 +84,14 @@ fn plan(target: &Target, arguments: &Arguments) -> Result<Plan> {
         arguments.replace_all == Some(true),
         &name,
     )?;
+    if let [offset] = matches[..]
+        && hides_indentation(&text.bytes[..offset], &old, &arguments.new)
+    {
+        let cause = format!(
+            "the old text has only a part of its line's indentation in {name}, so the depth of the new lines is not clear"
+        );
+        return Err(tool_error(cause).with_remedy(nearest::remedy(&text.bytes, &old)));
+    }
     if matches.len().saturating_mul(arguments.new.len()) > MAX_RESULT_BYTES {
         return Err(tool_error(format!("{name} would grow past 64 MiB")));
     }
@@ -91,22 +99,28 @@ fn plan(target: &Target, arguments: &Arguments) -> Result<Plan> {
     let file_uses_crlf = uses_crlf(before);
     let mut after = Vec::new();
     let mut copied_to = 0;
+    // The lines that both texts begin or end with stay as they are, with their own line ends.
+    let new = with_lf(&arguments.new);
+    let (kept_before, kept_after) = common_lines(&old, &new);
+    let changed = &new[kept_before..new.len() - kept_after];
     for &offset in &matches {
-        let start = text.original_offset(offset);
-        let end = text.original_offset(offset + old.len());
+        let matched =
+            &before[text.original_offset(offset)..text.original_offset(offset + old.len())];
         let needs_crlf = if old.contains('\n') {
-            uses_crlf(&before[start..end])
+            uses_crlf(matched)
         } else {
             file_uses_crlf
         };
-        let new = if needs_crlf {
-            with_crlf(&arguments.new)
-        } else {
-            with_lf(&arguments.new)
-        };
-        after.extend(&before[copied_to..start]);
-        after.extend(new.as_bytes());
-        copied_to = end;
+        after.extend(&before[copied_to..text.original_offset(offset + kept_before)]);
+        after.extend(
+            if needs_crlf {
+                with_crlf(changed)
+            } else {
+                with_lf(changed)
+            }
+            .as_bytes(),
+        );
+        copied_to = text.original_offset(offset + old.len() - kept_after);
     }
     after.extend(&before[copied_to..]);
     change.after = Some(after);
@@ -122,6 +136,34 @@ fn plan(target: &Target, arguments: &Arguments) -> Result<Plan> {
         changes: vec![change],
         summary,
     })
+}
+
+/// Returns how many bytes of whole lines two texts have in common at their start, and at their end.
+fn common_lines(old: &str, new: &str) -> (usize, usize) {
+    let same_length = |(old, new): (&str, &str)| (old == new).then_some(old.len());
+    let at_start: usize = old
+        .split_inclusive('\n')
+        .zip(new.split_inclusive('\n'))
+        .map_while(same_length)
+        .sum();
+    let from_end = old[at_start..]
+        .split_inclusive('\n')
+        .rev()
+        .zip(new[at_start..].split_inclusive('\n').rev());
+    (at_start, from_end.map_while(same_length).sum())
+}
+
+/// Whether a match of one line starts within that line's indentation, and lines are added after it.
+/// Those would not get the rest of the indentation.
+fn hides_indentation(before_match: &[u8], old: &str, new: &str) -> bool {
+    let line_start = before_match
+        .rsplit(|byte| *byte == b'\n')
+        .next()
+        .unwrap_or_default();
+    let is_within = !line_start.is_empty()
+        && line_start.trim_ascii().is_empty()
+        && old.starts_with([' ', '\t']);
+    is_within && !old.trim_end().contains('\n') && new.trim_end().contains('\n')
 }
 
 /// Says that the text of the file `name` lacks `old`, and what to do about that.

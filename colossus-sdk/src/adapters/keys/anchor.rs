@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use colossus_core::contracts::{Error, ErrorKind, Result};
 use colossus_core::ports::Anchor;
 
-use crate::adapters::lock_wait::wait_for_lock;
+use crate::base::lock_wait::wait_for_lock;
 use crate::home::{create_private_dir, private_file, sync_parent};
 
 /// The anchor fills one disk sector, which a power cut leaves either old or new. So it is written

@@ -12,7 +12,7 @@ use zeroize::Zeroizing;
 
 use super::key_set::Keys;
 use super::secret::{Secret, decode};
-use crate::adapters::lock_wait::wait_for_lock;
+use crate::base::lock_wait::wait_for_lock;
 use crate::config::KeySettings;
 
 /// How long a person has to unlock the keyring.

@@ -26,7 +26,7 @@ pub(super) type Wake = Arc<dyn Fn() + Send + Sync>;
 /// All that is needed to open a connection, and the executor that drives connections.
 #[derive(Clone)]
 pub(super) struct Link {
-    config: tokio_postgres::Config,
+    config: Arc<tokio_postgres::Config>,
     tls: MakeRustlsConnect,
     pub executor: tokio::runtime::Handle,
     /// The executor's thread ends when the last clone drops this.
@@ -42,9 +42,10 @@ pub(super) struct Link {
 }
 
 /// Why a request to the database failed.
+#[derive(Clone)]
 pub(super) enum Fault {
     /// The server or the connection reported an error.
-    Refused(tokio_postgres::Error),
+    Refused(Arc<tokio_postgres::Error>),
     /// The server did not answer in time.
     Silent,
 }
@@ -66,7 +67,7 @@ impl Link {
         })?;
         let digest = Sha256::digest(format!("colossus {}", settings.schema));
         Ok(Self {
-            config,
+            config: config.into(),
             tls: MakeRustlsConnect::new(connector.tls.bare(verifies_tls)?),
             executor,
             _stop_thread: Arc::new(stop_thread),
@@ -100,15 +101,31 @@ impl Link {
         &self,
         work: impl Future<Output = Result<T, tokio_postgres::Error>> + Send + 'static,
     ) -> Result<T, Fault> {
-        let (sender, outcome) = sync_channel(1);
-        let limit = self.lease + Duration::from_secs(30);
-        self.executor.spawn(async move {
-            let _ = sender.send(tokio::time::timeout(limit, work).await);
-        });
-        match outcome.recv() {
-            Ok(Ok(answer)) => answer.map_err(Fault::Refused),
-            Ok(Err(_)) | Err(_) => Err(Fault::Silent),
+        let link = self.clone();
+        self.block_on(async move { link.in_time(work).await })
+    }
+
+    /// Fails if the work takes far longer than any lock is held.
+    pub async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T, Fault> {
+        match tokio::time::timeout(self.lease + Duration::from_secs(30), work).await {
+            Ok(answer) => answer.map_err(|cause| Fault::Refused(cause.into())),
+            Err(_) => Err(Fault::Silent),
         }
+    }
+
+    /// Blocks until the executor has done work that keeps to its own time limits.
+    pub fn block_on<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Fault>> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let (sender, outcome) = sync_channel(1);
+        self.executor.spawn(async move {
+            let _ = sender.send(work.await);
+        });
+        outcome.recv().unwrap_or(Err(Fault::Silent))
     }
 
     /// Repeats `attempt` while the connection is lost, for about as long as a restart of the server

@@ -7,18 +7,20 @@
 mod link;
 mod owners;
 mod pool;
+mod scans;
 mod schema;
+mod snapshots;
 mod transaction;
 
 use std::sync::Arc;
 
 use colossus_core::contracts::{Error, ErrorKind, Result};
-use colossus_core::ports::{Presence, Snapshot, Store, Transaction};
+use colossus_core::ports::{Presence, Scan, Snapshot, Store, Transaction};
 
 use zeroize::Zeroizing;
 
 use self::link::Link;
-use self::pool::Purpose;
+
 use self::transaction::{Database, Writer};
 use super::Connector;
 use crate::adapters::MemoryStore;
@@ -79,14 +81,16 @@ impl PostgresStore {
 
 impl Store for PostgresStore {
     fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
-        Ok(Box::new(
-            self.database.pool.begin(Purpose::Reading, "SELECT 1")?,
-        ))
+        Ok(Box::new(self.database.snapshots.open()?))
     }
 
     fn begin(&self) -> Result<Box<dyn Transaction + '_>> {
+        self.begin_reading(&Vec::new)
+    }
+
+    fn begin_reading(&self, expected: &dyn Fn() -> Vec<Scan>) -> Result<Box<dyn Transaction + '_>> {
         self.require_writable()?;
-        Ok(Box::new(Writer::begin(&self.database)?))
+        Ok(Box::new(Writer::begin(&self.database, expected())?))
     }
 
     fn announce(&self, owner: u64) -> Result<Presence> {

@@ -1,24 +1,30 @@
 //! The write lock, and a commit whose answer may be lost.
+//!
+//! A commit takes two round trips. One takes the lock and reads, and the other writes and commits.
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 
 use colossus_core::contracts::{Error, ErrorKind, Result};
 use colossus_core::domain::lock;
-use colossus_core::ports::{Entry, Order, Snapshot, Transaction, Write};
+use colossus_core::ports::{Entry, Order, Scan, Snapshot, Transaction, Write};
+use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::link::{Fault, Link};
 use super::owners::Owners;
-use super::pool::{Pool, PooledConnection, Purpose};
+use super::pool::{Begun, Pool};
+use super::scans::{self, to_scan};
+use super::snapshots::{OpenTransaction, Snapshots};
 
 /// Makes the commit wait for the server's flush, without which it would not be durable.
 const FLUSH: &str = "SELECT set_config('synchronous_commit', 'on', true) \
     WHERE current_setting('synchronous_commit') = 'off'";
 
-/// Applies the writes and notes the commit. It returns how many of the owners `$6` are still
-/// present. `$S` stands for the schema.
+/// Applies the writes and notes the commit. It divides by zero unless all the owners `$6` are still
+/// present, and the `COMMIT` that follows then rolls back. `$S` stands for the schema.
 const WRITE: &str = "
     WITH removed AS (DELETE FROM $S.entries WHERE key = ANY($3)),
     written AS (
@@ -27,11 +33,13 @@ const WRITE: &str = "
     noted AS (
         INSERT INTO $S.commits VALUES ($4, $5, now())
         ON CONFLICT (store) DO UPDATE SET serial = excluded.serial, at = excluded.at)
-    SELECT count(*) FROM $S.owners WHERE id = ANY($6) AND expires_at > clock_timestamp()";
+    SELECT 1 / (count(*) = cardinality($6))::integer
+    FROM $S.owners WHERE id = ANY($6) AND expires_at > clock_timestamp()";
 
 /// What the transactions of one open store share.
 pub(super) struct Database {
-    pub pool: Pool,
+    pool: Arc<Pool>,
+    pub snapshots: Snapshots,
     pub owners: Arc<Owners>,
     /// The number of this store's latest commit, by which one whose answer is lost can be found.
     serial: Mutex<i64>,
@@ -39,8 +47,10 @@ pub(super) struct Database {
 
 impl Database {
     pub fn new(link: Link, max_connections: usize) -> Self {
+        let pool = Arc::new(Pool::new(link.clone()));
         Self {
-            pool: Pool::new(link.clone(), max_connections),
+            snapshots: Snapshots::new(pool.clone(), max_connections),
+            pool,
             owners: Owners::start(link),
             serial: Mutex::new(0),
         }
@@ -49,23 +59,46 @@ impl Database {
     /// Whether this store's commit with this number was made.
     fn was_stored(&self, serial: i64) -> Result<bool> {
         // The write lock is free only once that commit's transaction is over, one way or the other.
-        let writer = Writer::begin(self)?;
+        let writer = Writer::begin(self, Vec::new())?;
         let link = &self.pool.link;
         let Link {
             schema, store_id, ..
         } = link;
         let query =
             format!("SELECT FROM {schema}.commits WHERE store = {store_id} AND serial = {serial}");
-        let client = writer.connection.client.clone();
+        let client = writer.client.clone();
         let row = link.wait(async move { client.query_typed_opt(&query, &[]).await })?;
         Ok(row.is_some())
+    }
+
+    /// Begins a transaction that sees each commit as it is made, again if the connection is lost.
+    fn begin(&self, statements: &str, scans: &Arc<Vec<Scan>>) -> Result<Begun, Fault> {
+        let link = &self.pool.link;
+        link.retry_while_lost(|| {
+            let pool = self.pool.clone();
+            let statements = statements.to_owned();
+            let scans = scans.clone();
+            link.block_on(async move { pool.begin("READ COMMITTED", &statements, &scans).await })
+        })
+    }
+
+    fn roll_back(&self, client: Arc<Client>) {
+        let pool = self.pool.clone();
+        let _ = self.pool.link.block_on(async move {
+            pool.roll_back(client).await;
+            Ok(())
+        });
     }
 }
 
 /// A transaction that has the schema's write lock.
 pub(super) struct Writer<'a> {
     database: &'a Database,
-    connection: PooledConnection<'a>,
+    client: Arc<Client>,
+    /// The scans that were made as the lock was taken, which nothing can have changed since.
+    known: HashMap<Scan, Vec<Entry>>,
+    has_ended: bool,
+    _depth: OpenTransaction,
 }
 
 impl<'a> Writer<'a> {
@@ -73,19 +106,31 @@ impl<'a> Writer<'a> {
     ///
     /// The server ends a holder that is idle for a lease. One that is paused within a statement is
     /// not idle, so whoever has waited that long ends it.
-    pub fn begin(database: &'a Database) -> Result<Self> {
+    pub fn begin(database: &'a Database, expected: Vec<Scan>) -> Result<Self> {
         let pool = &database.pool;
         let take_lock = take_lock_sql(&pool.link);
+        let expected = Arc::new(expected);
         for _ in 0..3 {
-            match pool.begin(Purpose::Writing, &take_lock) {
-                Ok(connection) => {
+            match database.begin(&take_lock, &expected) {
+                Ok(Begun { client, found }) => {
+                    let known = Arc::unwrap_or_clone(expected)
+                        .into_iter()
+                        .zip(found)
+                        .collect();
                     return Ok(Self {
                         database,
-                        connection,
+                        client,
+                        known,
+                        has_ended: false,
+                        _depth: OpenTransaction::new(),
                     });
                 }
                 Err(fault) if fault.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
-                    let _ = pool.begin(Purpose::Writing, &end_paused_holder_sql(&pool.link));
+                    if let Ok(begun) =
+                        database.begin(&end_paused_holder_sql(&pool.link), &Arc::default())
+                    {
+                        database.roll_back(begun.client);
+                    }
                 }
                 Err(fault) => return Err(fault.into()),
             }
@@ -121,7 +166,7 @@ impl<'a> Writer<'a> {
             link.lock_key
         );
         let owners = self.database.owners.own_ids();
-        let client = self.connection.client.clone();
+        let client = self.client.clone();
         link.wait(async move {
             let parameters: [(&(dyn ToSql + Sync), Type); 6] = [
                 (&keys, Type::BYTEA_ARRAY),
@@ -131,20 +176,42 @@ impl<'a> Writer<'a> {
                 (&serial, Type::INT8),
                 (&owners, Type::INT8_ARRAY),
             ];
-            let row = client.query_typed_one(&statement, &parameters).await?;
-            let present_count: i64 = row.get(0);
-            if present_count as usize != owners.len() {
-                return Ok(false);
-            }
-            client.batch_execute(&commit).await?;
-            Ok(true)
-        })
+            let (written, committed) = tokio::join!(biased; client.query_typed(&statement, &parameters), client.batch_execute(&commit));
+match written { Err(cause) if cause.code() == Some(&SqlState::DIVISION_BY_ZERO) => committed.map(|()| false), written => written.and(committed).map(|()| true) } })
     }
 }
 
 impl Snapshot for Writer<'_> {
     fn scan(&self, keys: RangeInclusive<&[u8]>, order: Order, limit: usize) -> Result<Vec<Entry>> {
-        self.connection.scan(keys, order, limit)
+        Ok(self
+            .scan_many(&[to_scan(keys, order, limit)])?
+            .pop()
+            .unwrap_or_default())
+    }
+
+    fn scan_many(&self, scans: &[Scan]) -> Result<Vec<Vec<Entry>>> {
+        if let Some(found) = scans
+            .iter()
+            .map(|scan| self.known.get(scan).cloned())
+            .collect()
+        {
+            return Ok(found);
+        }
+        let link = &self.database.pool.link;
+        let client = self.client.clone();
+        let schema = link.schema.clone();
+        let scans = scans.to_vec();
+        Ok(link.wait(async move { scans::execute(&client, &schema, &scans).await })?)
+    }
+}
+
+impl Drop for Writer<'_> {
+    fn drop(&mut self) {
+        if self.has_ended {
+            self.database.pool.give_back(self.client.clone());
+        } else {
+            self.database.roll_back(self.client.clone());
+        }
     }
 }
 
@@ -155,7 +222,7 @@ impl Transaction for Writer<'_> {
         let mut serial = lock(&database.serial);
         *serial += 1;
         let committed = self.write_and_commit(writes, *serial);
-        self.connection.is_in_transaction = !matches!(committed, Ok(true));
+        self.has_ended = committed.is_ok();
         drop(self);
 
         match committed {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use colossus_core::contracts::{Error, ErrorKind, Result, RunId, SessionId};
+use colossus_core::contracts::{Caller, Error, ErrorKind, Result, RunId, SessionId};
 use colossus_core::domain::{clip, lock};
 use colossus_core::gateway::Call;
 use futures_util::FutureExt;
@@ -150,10 +150,7 @@ impl BackgroundCommands {
     }
 
     fn running(&self, caller_id: &str) -> Vec<Entry> {
-        let is_within = |entry: &&Entry| {
-            let rest = entry.caller.strip_prefix(caller_id);
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
+        let is_within = |entry: &&Entry| Caller::id_covers(caller_id, &entry.caller);
         let table = lock(&self.0);
         table
             .entries

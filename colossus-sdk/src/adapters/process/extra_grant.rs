@@ -92,8 +92,19 @@ impl Widening {
                 format!("{given} cannot be granted"),
             ));
         }
-        if mode == Mode::Write && path.iter().any(|part| part == ".git") {
+        let is_git_data = mode == Mode::Write && path.iter().any(|part| part == ".git");
+        let mut own_repositories = boundary
+            .options
+            .repository
+            .iter()
+            .chain([&boundary.workspace]);
+        if is_git_data && own_repositories.any(|top| path.starts_with(top)) {
             self.may_commit = true;
+        } else if is_git_data {
+            return Err(Error::new(
+                ErrorKind::Denied,
+                format!("{given} is another repository's, and cannot be granted"),
+            ));
         } else {
             self.roots.push((path, mode));
         }

@@ -227,8 +227,8 @@ fn check(bounds: &Bounds, command: Command) -> Result<CheckedCommand> {
             "a background command can be granted folders, but no origins",
         ));
     }
-    // A variable such as `PATH` changes what a program's name means.
-    if !env.is_empty() || widening.is_some() {
+    // A rule is for a command as it ordinarily runs. A variable such as `PATH` can change that.
+    if !env.is_empty() || widening.is_some() || is_background {
         programs.clear();
     }
 

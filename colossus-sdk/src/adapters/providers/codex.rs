@@ -19,9 +19,9 @@ use serde_json::{Map, Value, json};
 use url::Url;
 
 use crate::adapters::http::{Body, Endpoint};
-use crate::adapters::lock_wait::{BUSY_DEADLINE, wait_for_lock};
 use crate::adapters::tls::secret_header;
 use crate::base::blocking;
+use crate::base::lock_wait::{BUSY_DEADLINE, wait_for_lock};
 use crate::config::web_url;
 use crate::home::{Links, read_text};
 

@@ -12,7 +12,7 @@ use colossus_core::domain::lock;
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 
-use crate::adapters::lock_wait::retry_while_busy;
+use crate::base::lock_wait::retry_while_busy;
 use crate::config::Sharing;
 
 /// The unit in which the file is copied and overwritten. It is the size of redb's smallest page.

@@ -7,7 +7,7 @@ use std::path::Path;
 use redb::{Builder, StorageBackend};
 
 use super::overlay::Overlay;
-use crate::adapters::lock_wait::wait_for_lock;
+use crate::base::lock_wait::wait_for_lock;
 use crate::home::{create_private_dir, private_file, sync_parent};
 
 /// Whether there is anything at `path` but an empty file.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use colossus_core::contracts::{Error, ErrorKind};
 
-use crate::adapters::lock_wait::BUSY_DEADLINE;
+use crate::base::lock_wait::BUSY_DEADLINE;
 
 /// Explains an error of redb's, or of the file system's.
 pub(super) fn failure(path: &Path, cause: impl Into<redb::Error>) -> Error {

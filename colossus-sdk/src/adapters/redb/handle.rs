@@ -17,7 +17,7 @@ use super::backend::StateFile;
 use super::table::TABLE;
 use super::users::{Reading, Users};
 use super::{create, errors};
-use crate::adapters::lock_wait::retry_while_busy;
+use crate::base::lock_wait::retry_while_busy;
 use crate::config::Sharing;
 use crate::home::{private_file, refuse_link};
 

@@ -14,7 +14,7 @@ use super::errors;
 use super::handle::{CACHE_BYTES, Handle};
 use super::overlay::Overlay;
 use super::transaction::Writer;
-use crate::adapters::lock_wait::{BUSY_DEADLINE, retry_while_busy};
+use crate::base::lock_wait::{BUSY_DEADLINE, retry_while_busy};
 
 /// While there are readers, a purge keeps the write lock this long, and then frees it this long.
 const TIME_SLICE: Duration = Duration::from_millis(100);

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Mutex;
 
 use colossus_core::agent::Halt;
+use colossus_core::agent::title_of;
 use colossus_core::contracts::{Answer, Approval, Error, ErrorKind, Result, RunEvent, SessionId};
 use colossus_core::domain::{ApprovalMode, lock};
 use serde::Serialize;
@@ -174,6 +175,12 @@ impl Session {
 
     async fn start_run(&self, prompt: Prompt) -> Result<Run> {
         let (mut text, attachments) = prompt.into_parts()?;
+        let sessions = self.colossus.sessions();
+        if sessions.get(self.id).await?.title.is_none()
+            && let Some(line) = text.lines().next()
+        {
+            sessions.rename(self.id, title_of(line)).await?;
+        }
         if let Some(line) = text.strip_prefix('/') {
             let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
             if self

@@ -253,7 +253,9 @@ impl Translator {
         };
         match CommandOutput::from_result(&result.content).filter(|_| kind == Kind::Execute) {
             Some((output, added)) => {
-                has_succeeded &= output.exit_code.is_none_or(|code| code == 0);
+                has_succeeded &= output.exit_code == Some(0)
+                    || output.background_id.is_some()
+                    || result.name == "shell.stop";
                 let parts = [
                     &output.stdout,
                     &output.stderr,

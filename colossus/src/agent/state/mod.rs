@@ -16,8 +16,8 @@ pub(crate) use names::{call_stream, session_stream};
 pub(crate) use progress::{
     ANSWER_TOOL, CONTINUE_NOTE, CUT_CALL_NOTE, OpenRun, OutputState, Progress, result_for,
 };
-pub use prompt::check_prompt;
-pub(crate) use prompt::{invalid_input, title_of};
+pub(crate) use prompt::invalid_input;
+pub use prompt::{check_prompt, title_of};
 pub(crate) use session::Session;
 pub(crate) use shown::{AnswerForm, Shown, without_code_fence};
 pub(crate) use tail::{Tail, close, interrupted, outcome_unknown};

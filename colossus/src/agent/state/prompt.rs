@@ -24,7 +24,7 @@ pub fn check_prompt(prompt: &str) -> Result<()> {
 }
 
 /// Returns the title of a session that begins with this prompt: the start of its first line.
-pub(crate) fn title_of(prompt: &str) -> String {
+pub fn title_of(prompt: &str) -> String {
     let first_line = prompt.trim().lines().next().unwrap_or_default();
     head_within(first_line, TITLE_CHARS, |_| 1).into()
 }

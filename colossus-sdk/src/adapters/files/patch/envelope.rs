@@ -44,6 +44,12 @@ pub(super) fn parse(lines: &[&str]) -> Result<Vec<FilePatch>> {
         pending_blanks = 0;
     }
 
+    if is_in_file && lines.iter().any(|line| line.trim_end() == BEGIN) {
+        return Err(
+            tool_error(format!("the patch has no {END}, so it may be cut short"))
+                .with_remedy("send the whole patch again"),
+        );
+    }
     for file in &mut files {
         file.hunks.retain(|hunk| !hunk.lines.is_empty());
         // In this form, lines with nothing to place them by are appended.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::ops::Range;
 
-use super::locate::{Locator, NO_MATCH};
+use super::locate::{Locator, NO_MATCH, PAST_ANCHOR};
 use super::loose;
 use super::model::{Hunk, Side};
 use crate::adapters::files::line_ends::uses_crlf;
@@ -114,12 +114,30 @@ fn place<'a>(lines: &[&[u8]], hunks: &'a [Hunk]) -> Result<Vec<PlacedHunk<'a>>, 
     });
     let simple_lines = LazyCell::new(|| simplified_lines(texts.iter().copied()));
 
+    let is_miscopied_elsewhere = |start: usize, hunk: &Hunk| match hunk.old_start {
+        Some(claimed) if claimed == start => false,
+        Some(claimed) => {
+            let there = texts.iter().skip(claimed).take(hunk.old_lines().count());
+            there
+                .map(|line| loose::simplified(line))
+                .eq(hunk.old_lines().map(loose::simplified))
+        }
+        None if hunk.is_at_end || !hunk.anchors.is_empty() => {
+            find_loosely(&simple_lines, hunk).is_ok_and(|other| other != start)
+        }
+        None => false,
+    };
+
     let mut placed = Vec::new();
     let mut previous_end = 0;
     for (index, hunk) in hunks.iter().enumerate() {
         let located = match locator.locate(index, hunk, previous_end) {
+            // An exact match must not win over a miscopied one that is just where the hunk says.
+            Ok(start) if is_miscopied_elsewhere(start, hunk) => {
+                Err("matches in several places, but for indentation")
+            }
             Ok(start) => Ok((start, Cow::Borrowed(hunk))),
-            Err(NO_MATCH) => place_loosely(&texts, &simple_lines, hunk)
+            Err(NO_MATCH | PAST_ANCHOR) => place_loosely(&texts, &simple_lines, hunk)
                 .map(|(start, fitted)| (start, Cow::Owned(fitted))),
             Err(why) => Err(why),
         };
@@ -149,6 +167,13 @@ fn place_loosely(
     simple_lines: &[String],
     hunk: &Hunk,
 ) -> Result<(usize, Hunk), &'static str> {
+    let start = find_loosely(simple_lines, hunk).map_err(|_| NO_MATCH)?;
+    let fitted =
+        loose::fitted(hunk, &lines[start..start + hunk.old_lines().count()]).ok_or(NO_MATCH)?;
+    Ok((start, fitted))
+}
+
+fn find_loosely(simple_lines: &[String], hunk: &Hunk) -> Result<usize, &'static str> {
     let simple_old = simplified_lines(hunk.old_lines());
     let wanted = [simple_old.iter().map(String::as_bytes).collect()];
     let searched: Vec<_> = simple_lines.iter().map(String::as_bytes).collect();
@@ -157,11 +182,7 @@ fn place_loosely(
         is_at_end: hunk.is_at_end,
         ..Hunk::default()
     };
-    let start = Locator::new(&searched, &wanted)
-        .locate(0, &unnumbered, 0)
-        .map_err(|_| NO_MATCH)?;
-    let fitted = loose::fitted(hunk, &lines[start..start + simple_old.len()]).ok_or(NO_MATCH)?;
-    Ok((start, fitted))
+    Locator::new(&searched, &wanted).locate(0, &unnumbered, 0)
 }
 
 fn simplified_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {

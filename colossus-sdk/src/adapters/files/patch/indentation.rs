@@ -43,6 +43,10 @@ impl<'a> Conversion<'a> {
             (None, Some(extra)) => Some((extra, "")),
             (None, None) => None,
         };
+        // One space too few is how context looks that lacks its sign, and the added lines have theirs.
+        if starts == Some(("", " ")) && !added.is_empty() {
+            return None;
+        }
         let shifted = starts.map(|starts| Self {
             levels: None,
             starts,

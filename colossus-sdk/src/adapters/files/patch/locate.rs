@@ -13,6 +13,9 @@ const COMPARISONS_PER_LINE: usize = 1000;
 /// Why a hunk is not placed whose text is nowhere in the file.
 pub(super) const NO_MATCH: &str = "does not match the file";
 
+/// Why a hunk is not placed whose text is only in a later part of the file than its anchor names.
+pub(super) const PAST_ANCHOR: &str = "does not match the part of the file that its anchor names";
+
 /// A result whose error completes the sentence "hunk N ...".
 type Located<T> = Result<T, &'static str>;
 
@@ -69,18 +72,15 @@ impl<'a> Locator<'a> {
             return Ok(claimed);
         }
 
-        if claimed.is_none()
+        if hunk.old_start.is_none()
             && let Some(anchor) = self.anchored_line(&hunk.anchors)
         {
-            let (_, after) = self.candidates(old).split_at(anchor);
-            if let Some(start) = self.nearest_match(old, after, anchor)? {
-                return Ok(start);
-            }
+            return self.match_at_anchor(old, anchor);
         }
 
         let (earlier, later) = self.candidates(old).split_at(previous_end);
         for candidates in [later, earlier] {
-            let start = match claimed {
+            let start = match hunk.old_start {
                 Some(claimed) => self.nearest_match(old, candidates, claimed)?,
                 None => self.only_match(old, candidates)?,
             };
@@ -89,6 +89,22 @@ impl<'a> Locator<'a> {
             }
         }
         Err(NO_MATCH)
+    }
+
+    /// Finds the first match that holds the anchor's line or follows it. A match past the next line
+    /// of the anchor's kind, such as the next function, is not the one that was meant.
+    fn match_at_anchor(&self, old: &[&'a [u8]], anchor: usize) -> Located<usize> {
+        let earliest = (anchor + 1).saturating_sub(old.len());
+        let (_, later) = self.candidates(old).split_at(earliest);
+        let start = self.nearest_match(old, later, earliest)?.ok_or(NO_MATCH)?;
+        let passed = self.lines.get(anchor + 1..start).unwrap_or_default();
+        if passed
+            .iter()
+            .any(|line| opening(line) == opening(self.lines[anchor]))
+        {
+            return Err(PAST_ANCHOR);
+        }
+        Ok(start)
     }
 
     /// Returns the line of the last anchor, if the first is in the file once and each other follows.
@@ -206,6 +222,16 @@ impl Candidates<'_> {
         };
         (part(before), part(after))
     }
+}
+
+/// Returns a line's indentation and first word.
+fn opening(line: &[u8]) -> &[u8] {
+    let indent = line.len() - line.trim_ascii_start().len();
+    let word = line[indent..]
+        .iter()
+        .take_while(|byte| !byte.is_ascii_whitespace() && **byte != b'(')
+        .count();
+    &line[..indent + word]
 }
 
 /// Whether a line is an anchor, or starts with it as whole words.

@@ -2,6 +2,7 @@
 //! trailing space, or in typographic quotes, dashes and spaces.
 
 use similar::{ChangeTag, TextDiff};
+use std::collections::HashSet;
 
 use super::indentation::{Conversion, indent_of};
 use super::model::{Hunk, Line, Side};
@@ -26,6 +27,14 @@ fn plain(character: char) -> char {
 /// plain what its new lines would then be. `real` has a line for each of its old lines.
 pub(super) fn fitted(hunk: &Hunk, real: &[&str]) -> Option<Hunk> {
     let conversion = conversion_for(hunk, real)?;
+    let pairs = hunk
+        .old_lines()
+        .zip(real)
+        .flat_map(|(written, real)| written.trim().chars().zip(real.trim().chars()));
+    let miscopied: HashSet<char> = pairs
+        .filter(|(written, real)| written != real)
+        .map(|(written, _)| written)
+        .collect();
     let mut real = real.iter().copied();
     let mut lines = Vec::new();
     let is_same_run =
@@ -39,7 +48,10 @@ pub(super) fn fitted(hunk: &Hunk, real: &[&str]) -> Option<Hunk> {
                 ..(*line).clone()
             });
         }
-        for (line, text) in added.iter().zip(with_real_characters(&old, &real, &added)?) {
+        for (line, text) in added
+            .iter()
+            .zip(with_real_characters(&old, &real, &added, &miscopied)?)
+        {
             let indent = if text.is_empty() {
                 String::new()
             } else {
@@ -84,7 +96,12 @@ fn conversion_for<'a>(hunk: &'a Hunk, real: &[&'a str]) -> Option<Conversion<'a>
 
 /// Returns the added lines without their indentation. Where they keep the start or the end of the
 /// removed ones, they get the file's own quotes and dashes.
-fn with_real_characters(old: &[&Line], real: &[&str], added: &[&Line]) -> Option<Vec<String>> {
+fn with_real_characters(
+    old: &[&Line],
+    real: &[&str],
+    added: &[&Line],
+    miscopied: &HashSet<char>,
+) -> Option<Vec<String>> {
     fn joined<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<char> {
         lines.collect::<Vec<_>>().join("\n").chars().collect()
     }
@@ -110,13 +127,10 @@ fn with_real_characters(old: &[&Line], real: &[&str], added: &[&Line]) -> Option
     let new_middle = same_start..new.len() - same_end;
 
     // A miscopied character that the changed part has too could be meant either way.
-    let pairs = written[old_middle.clone()]
+    if new[new_middle.clone()]
         .iter()
-        .zip(&real[old_middle.clone()]);
-    let mut miscopied = pairs
-        .filter(|(written, real)| written != real)
-        .map(|(written, _)| written);
-    if miscopied.any(|character| new[new_middle.clone()].contains(character)) {
+        .any(|character| miscopied.contains(character))
+    {
         return None;
     }
     new[..same_start].copy_from_slice(&real[..same_start]);

@@ -34,8 +34,8 @@ use super::tree::{Hash, Tree, hash_of, parse_hash};
 use super::unchanged::UnchangedTrees;
 use crate::adapters::env_files::has_env_name;
 use crate::adapters::files::boundary::Boundary;
-use crate::adapters::lock_wait::retry_while_busy;
 use crate::base::blocking;
+use crate::base::lock_wait::retry_while_busy;
 use crate::home::{create_private_dir, private_file, sync_parent};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);

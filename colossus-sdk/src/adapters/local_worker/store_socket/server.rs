@@ -197,7 +197,7 @@ mod tests {
 
         ending.cancel();
         serving.await.unwrap();
-        let released = crate::adapters::lock_wait::retry_while_busy(|| {
+        let released = crate::base::lock_wait::retry_while_busy(|| {
             Ok::<_, ()>((Arc::strong_count(&store) == 1).then_some(()))
         });
         assert_eq!(released, Ok(Some(())));

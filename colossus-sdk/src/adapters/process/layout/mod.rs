@@ -6,6 +6,7 @@
 mod created;
 mod file_times;
 mod inventory;
+mod outdated;
 mod paths;
 mod planner;
 mod pnpm;
@@ -13,5 +14,6 @@ mod protect;
 mod scan;
 
 pub(super) use file_times::CLOCK_TICK;
+pub(super) use outdated::Watch;
 pub(super) use paths::{Layout, Reach};
 pub(super) use planner::{Plan, Planner};

@@ -123,9 +123,9 @@ impl Planner {
     }
 
     /// Looks at what a command did that nothing could prevent. Returns the notes for its result.
-    pub fn review(&self, plan: &Plan) -> Vec<String> {
+    pub fn review(&self, plan: &Plan, job: &Job) -> Vec<String> {
         let mut notes = Vec::new();
-        if plan.layout.is_writable(self.bounds.workspace()) {
+        if plan.layout.is_writable(self.bounds.workspace()) && job.background().is_none() {
             notes = self.note_new_repositories(plan);
         }
         for file in plan.committable.iter().filter_map(Repository::redirect) {
@@ -140,6 +140,33 @@ impl Planner {
             ));
         }
         notes
+    }
+
+    /// Returns a path that `paths.deny` matches now, and that a plan leaves open.
+    pub(super) fn newly_denied(&self, plan: &Plan) -> Option<PathBuf> {
+        let is_open = |path: &PathBuf| {
+            plan.layout
+                .reach(path)
+                .is_some_and(|reach| reach != Reach::Masked)
+        };
+        self.bounds.boundary.denied_now().into_iter().find(is_open)
+    }
+
+    /// Returns a path through which a plan lets its command choose what the user's Git runs.
+    pub(super) fn new_git_data(&self, plan: &Plan) -> Option<PathBuf> {
+        if let Some(file) = plan.committable.iter().find_map(Repository::redirect) {
+            return Some(file);
+        }
+        let boundary = &self.bounds.boundary;
+        let record_folder = &plan.layout.scratch.parent;
+        let findings = self.scanner.scan(boundary, record_folder).ok()?;
+        let mut new = Inventory::new(&findings, boundary).entry_points();
+        new.retain(|path| !plan.entry_points.contains(path) && plan.layout.is_writable(path));
+        if new.is_empty() {
+            return None;
+        }
+        let judged = self.created_data.judge(new.clone(), record_folder);
+        new.into_iter().find(|path| judged.is_users(path))
     }
 
     /// Records the repositories that a command created, and returns a note about each.

@@ -18,7 +18,7 @@ use crate::adapters::process::bounds::Bounds;
 use crate::adapters::process::command::CommandOutput;
 use crate::adapters::process::hints;
 use crate::adapters::process::job::{Job, Observer, cannot_start};
-use crate::adapters::process::layout::{Plan, Planner};
+use crate::adapters::process::layout::{Plan, Planner, Watch};
 use crate::config::Backend;
 
 /// Starts and watches the commands of one workspace.
@@ -26,6 +26,8 @@ pub(in crate::adapters::process) struct Launcher {
     bounds: Arc<Bounds>,
     planner: Planner,
     kernel: Kernel,
+    /// Each command that a call waits for holds a clone.
+    foreground: Arc<()>,
 }
 
 /// One command, as its thread knows it.
@@ -50,6 +52,7 @@ impl Launcher {
             planner: Planner::new(bounds.clone()),
             bounds,
             kernel: Kernel::default(),
+            foreground: Arc::default(),
         }
     }
 
@@ -138,8 +141,23 @@ impl Launcher {
         }
 
         let proxy = Proxy::serve(proxy_listeners, &bounds.destinations, &runtime);
-        let is_cancelled = || is_abandoned() || job.is_stopped() || observer.is_cancelled();
+        let _in_foreground = (!job.is_long_lived()).then(|| self.foreground.clone());
+        let watched_plan = plan.as_ref().filter(|_| job.background().is_some());
+        let mut watch = watched_plan.map(|plan| Watch::new(&self.planner, plan));
+        let is_cancelled = || {
+            let another_runs = Arc::strong_count(&self.foreground) > 1;
+            is_abandoned()
+                || job.is_stopped()
+                || observer.is_cancelled()
+                || watch
+                    .as_mut()
+                    .is_some_and(|watch| watch.is_outdated(another_runs))
+        };
         let mut output = wrapper.watch(&bounds.settings, &job, &observer, is_cancelled);
+        if let Some(path) = watch.and_then(|watch| watch.changed) {
+            let name = bounds.boundary.display(&path);
+            output.notes.push(format!("{name} appeared or was replaced, and only a new sandbox can protect it; start the command again"));
+        }
         drop(broker);
         drop(temporary_link);
 
@@ -156,7 +174,7 @@ impl Launcher {
         if let Some(plan) = &plan {
             let hints = hints::explain(bounds, &plan.layout, &job, &output);
             output.notes.extend(hints);
-            output.notes.extend(self.planner.review(plan));
+            output.notes.extend(self.planner.review(plan, &job));
         }
         Ok(Finished { output, wrapper })
     }

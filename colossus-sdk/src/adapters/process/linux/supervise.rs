@@ -78,7 +78,7 @@ impl Wrapper {
         limits: &Sandbox,
         job: &Job,
         observer: &Observer,
-        is_cancelled: impl Fn() -> bool,
+        is_cancelled: impl FnMut() -> bool,
     ) -> CommandOutput {
         self.pipes.send_permit();
         let mut buffer = vec![0; BUFFER_BYTES];
@@ -127,7 +127,7 @@ impl Wrapper {
         job: &Job,
         buffer: &mut [u8],
         received: &mut Received<'_>,
-        is_cancelled: impl Fn() -> bool,
+        mut is_cancelled: impl FnMut() -> bool,
     ) -> Option<StopReason> {
         let pace = if job.is_long_lived() {
             SERVER_PACE

@@ -5,7 +5,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 /// The longest wait for any lock.
-pub(super) const BUSY_DEADLINE: Duration = Duration::from_secs(10);
+pub(crate) const BUSY_DEADLINE: Duration = Duration::from_secs(10);
 
 const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(2);
@@ -29,7 +29,7 @@ pub(crate) fn retry_while_busy<T, E>(
 ///
 /// Returns false if another process kept the lock until the deadline. A file system that does not
 /// support locks counts as granting them. Any other error is returned.
-pub(super) fn wait_for_lock(
+pub(crate) fn wait_for_lock(
     file: &File,
     try_lock: fn(&File) -> Result<(), TryLockError>,
 ) -> io::Result<bool> {
