@@ -119,7 +119,7 @@ pub enum Command {
     /// Check and export the evidence
     #[command(subcommand)]
     Audit(audit::Command),
-    /// Inspect, back up and mend the stored state
+    /// Inspect, back up, shrink and mend the stored state
     #[command(subcommand)]
     State(state::Command),
     /// List and settle effects whose outcome is unknown

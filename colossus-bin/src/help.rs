@@ -65,6 +65,8 @@ pub const EXAMPLES: &[&str] = &[
     "audit export --from 1 --limit 500",
     "state backup backup.redb",
     "state adopt",
+    "state prune --older-than 90 --dry-run",
+    "state compact",
     "effects list",
     "policy simulate --against stricter.yaml",
     "credentials set openai",

@@ -320,12 +320,12 @@ pub use colossus_core::contracts::{
     EffectId, EffectRequest, Error, ErrorKind, ExportStatus, GoalCheck, GoalId, GoalInfo,
     GoalStatus, HostedCall, HostedTool, JobId, JobInfo, JobStatus, MemoryId, MemoryInfo,
     MemoryScope, Message, ModelSettings, NotUndone, NoteStatus, PlanId, PlanInfo, PlanStatus,
-    PolicyDecision, PolicyDifference, Prices, Replay, ReplayDivergence, ResearchDepth, ResearchId,
-    ResearchInfo, ResearchStatus, Result, RunEvent, RunId, RunInfo, RunStatus, Scope, SessionId,
-    SessionInfo, Simulation, SnapshotId, SnapshotInfo, SnapshotMethod, SourceId, SourceInfo,
-    SourceKind, Spent, StepState, TaskId, TaskInfo, TaskStatus, TimelineEntry, Timestamp, ToolCall,
-    ToolChoice, ToolResult, ToolSpec, ToolStatus, Undone, UnknownEffect, Usage, UsageRow,
-    Verification, WorkflowRunId,
+    PolicyDecision, PolicyDifference, Prices, Pruned, Reclaimed, Replay, ReplayDivergence,
+    ResearchDepth, ResearchId, ResearchInfo, ResearchStatus, Result, RunEvent, RunId, RunInfo,
+    RunStatus, Scope, SessionId, SessionInfo, Simulation, SnapshotId, SnapshotInfo, SnapshotMethod,
+    SourceId, SourceInfo, SourceKind, Spent, StepState, TaskId, TaskInfo, TaskStatus,
+    TimelineEntry, Timestamp, ToolCall, ToolChoice, ToolResult, ToolSpec, ToolStatus, Undone,
+    UnknownEffect, Usage, UsageRow, Verification, WorkflowRunId,
 };
 #[cfg(feature = "knowledge")]
 pub use colossus_core::contracts::{DocumentId, DocumentInfo, EmbeddedWith, Passage};

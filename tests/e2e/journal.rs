@@ -1,5 +1,6 @@
 //! The journal: how often it commits, and how it meets failures and damage.
 
+mod shrinking;
 mod state_file;
 
 use std::ops::RangeInclusive;

@@ -343,7 +343,23 @@ fn a_run_is_queued_while_a_worker_whose_lease_expired_reopens() {
     });
 }
 
-/// Passes bytes on, and keeps what each connection sent between two answers of the server.
+/// Reads a client's messages up to one that the server answers: a simple query, or a `Sync`.
+fn read_statement(client: &mut TcpStream) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    loop {
+        let mut head = [0; 5];
+        client.read_exact(&mut head)?;
+        let length = u32::from_be_bytes(head[1..].try_into().unwrap());
+        bytes.extend(head);
+        client.take(u64::from(length) - 4).read_to_end(&mut bytes)?;
+        if matches!(head[0], b'Q' | b'S') {
+            return Ok(bytes);
+        }
+    }
+}
+
+/// Passes statements on, and keeps those of each round trip. Within a commit it holds a statement
+/// back until the next one comes, which happens only if the client is not waiting for an answer.
 fn recording_proxy(port: u16, flights: Arc<std::sync::Mutex<Vec<(usize, String)>>>) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let own = listener.local_addr().unwrap().port();
@@ -354,19 +370,32 @@ fn recording_proxy(port: u16, flights: Arc<std::sync::Mutex<Vec<(usize, String)>
             let mut back = client.try_clone().unwrap();
             let flights = flights.clone();
             std::thread::spawn(move || std::io::copy(&mut answers, &mut back));
-            std::thread::spawn(move || {
-                let mut bytes = vec![0; 1 << 20];
-                while client.peek(&mut [0]).is_ok_and(|count| count > 0) {
-                    // What the client sends without waiting for an answer arrives meanwhile.
-                    std::thread::sleep(std::time::Duration::from_millis(20));
-                    let count = client.read(&mut bytes)?;
+            std::thread::spawn(move || -> std::io::Result<()> {
+                let mut length = [0; 4];
+                client.read_exact(&mut length)?;
+                server.write_all(&length)?;
+                let mut startup = (&client).take(u64::from(u32::from_be_bytes(length)) - 4);
+                std::io::copy(&mut startup, &mut server)?;
+
+                let mut is_in_commit = false;
+                loop {
+                    let mut flight = read_statement(&mut client)?;
+                    is_in_commit |= holds(&flight, "pg_advisory_xact_lock");
+                    client.set_read_timeout(Some(Duration::from_secs(3)))?;
+                    let has_next = is_in_commit && client.peek(&mut [0]).is_ok();
+                    client.set_read_timeout(None)?;
+                    if has_next {
+                        flight.extend(read_statement(&mut client)?);
+                    }
+                    is_in_commit &= !holds(&flight, "COMMIT\0") && !holds(&flight, "NOTIFY");
                     flights
                         .lock()
                         .unwrap()
-                        .push((connection, String::from_utf8_lossy(&bytes[..count]).into()));
-                    server.write_all(&bytes[..count])?;
+                        .push((connection, String::from_utf8_lossy(&flight).into()));
+                    // The database is some way off, so that readers have to wait for a connection.
+                    std::thread::sleep(Duration::from_millis(20));
+                    server.write_all(&flight)?;
                 }
-                server.shutdown(std::net::Shutdown::Write)
             });
         }
     });
@@ -393,8 +422,9 @@ async fn a_commit_takes_two_round_trips_and_busy_readers_share_theirs() {
             say("done")
         }
     });
+    let plain = json!({"storage": {"postgres": {"tls": {"kind": "disabled"}}}});
     let colossus = world
-        .open_with(database.document(60_000))
+        .open_with(merged(database.document(60_000), plain))
         .postgres(url)
         .model(model)
         .await

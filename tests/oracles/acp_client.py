@@ -29,18 +29,28 @@ class Editor:
         if update.session_update == self.step.get("cancel_at"):
             await self.agent.cancel(session_id=session_id)
 
-    async def request_permission(self, session_id: str, tool_call: Any, options: list[Any], **_: Any) -> Any:
+    async def request_permission(
+        self, session_id: str, tool_call: Any, options: list[Any], **_: Any
+    ) -> Any:
         self.record(tool_call)
         kind = self.step["answers"].pop(0)
         if kind == "cancel":
             await self.agent.cancel(session_id=session_id)
-            return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+            return schema.RequestPermissionResponse(
+                outcome=schema.DeniedOutcome(outcome="cancelled")
+            )
         chosen = next(option for option in options if option.kind == kind)
-        return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(outcome="selected", option_id=chosen.option_id))
+        return schema.RequestPermissionResponse(
+            outcome=schema.AllowedOutcome(
+                outcome="selected", option_id=chosen.option_id
+            )
+        )
 
 
 async def prompt(agent: Any, session: str, blocks: list[Any]) -> str:
-    request = schema.PromptRequest.model_validate({"sessionId": session, "prompt": blocks})
+    request = schema.PromptRequest.model_validate(
+        {"sessionId": session, "prompt": blocks}
+    )
     try:
         reply = await agent.prompt(session_id=session, prompt=request.prompt)
     except acp.RequestError as error:
@@ -51,7 +61,10 @@ async def prompt(agent: Any, session: str, blocks: list[Any]) -> str:
 async def main(program: str, folder: str, steps: list[dict[str, Any]]) -> None:
     editor = Editor()
     outcomes = []
-    async with acp.spawn_agent_process(editor, program, "acp", env=os.environ) as (agent, _):
+    async with acp.spawn_agent_process(editor, program, "acp", env=os.environ) as (
+        agent,
+        _,
+    ):
         editor.agent = agent
         await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
         session = (await agent.new_session(cwd=folder, mcp_servers=[])).session_id

@@ -1,6 +1,7 @@
-//! `colossus state`: inspects, backs up and mends the stored state.
+//! `colossus state`: inspects, backs up, shrinks and mends the stored state.
 
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use colossus_sdk::Result;
 
@@ -31,6 +32,16 @@ pub enum Command {
         #[arg(long)]
         replace: bool,
     },
+    /// Erase the conversations that have not been used for a number of days
+    Prune {
+        #[arg(long, value_name = "DAYS")]
+        older_than: u16,
+        /// Only count them
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Give back the space that the state does not need
+    Compact,
     /// Derive every index again from the records
     RebuildIndexes,
 }
@@ -60,6 +71,42 @@ pub async fn execute(command: Command, global: &Global, output: Output) -> Resul
             let reply = serde_json::json!({"adopted_from": earlier});
             output.show(&reply, |_| {
                 format!("this folder now has the sessions of {earlier}")
+            })
+        }
+        Command::Prune {
+            older_than,
+            dry_run,
+        } => {
+            let age = Duration::from_hours(u64::from(older_than) * 24);
+            let before = SystemTime::now()
+                .checked_sub(age)
+                .unwrap_or(SystemTime::UNIX_EPOCH)
+                .into();
+            let audit = global.builder().await?.audit();
+            let (verb, pruned) = if dry_run {
+                (
+                    "would erase",
+                    with_timer("Counting", audit.preview_prune(before)).await?,
+                )
+            } else {
+                ("erased", with_timer("Pruning", audit.prune(before)).await?)
+            };
+            output.show(&pruned, |pruned| {
+                format!(
+                    "conversations: {verb} {}; kept {} that are old but still needed",
+                    pruned.erased, pruned.kept
+                )
+            })
+        }
+        Command::Compact => {
+            let audit = global.builder().await?.audit();
+            let reclaimed = with_timer("Compacting", audit.compact()).await?;
+            output.show(&reclaimed, |reclaimed| {
+                format!(
+                    "the state took {} KiB, and takes {} KiB",
+                    reclaimed.bytes_before / 1024,
+                    reclaimed.bytes_after / 1024
+                )
             })
         }
         Command::RebuildIndexes => {

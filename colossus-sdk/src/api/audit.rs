@@ -1,7 +1,8 @@
 //! The handle for the whole journal, for whoever operates or audits it.
 
 use colossus_core::contracts::{
-    AnchorStatus, AuditRecord, ExportStatus, Result, Simulation, Verification,
+    AnchorStatus, AuditRecord, ExportStatus, Pruned, Reclaimed, Result, Simulation, Timestamp,
+    Verification,
 };
 
 use super::open::Open;
@@ -79,6 +80,23 @@ impl Audit {
     /// records themselves are damaged.
     pub async fn rebuild_indexes(&self) -> Result<Verification> {
         ops::audit::rebuild_indexes(&self.0).await
+    }
+
+    /// Erases, for good, every caller's conversations that have not been used since `before`. It
+    /// keeps one that has unfinished work, or a fork that is still in use.
+    pub async fn prune(&self, before: Timestamp) -> Result<Pruned> {
+        ops::state::prune(&self.0, before, false).await
+    }
+
+    /// Counts what [`prune`](Self::prune) would erase and keep.
+    pub async fn preview_prune(&self, before: Timestamp) -> Result<Pruned> {
+        ops::state::prune(&self.0, before, true).await
+    }
+
+    /// Gives back the space that the store does not need, such as that of what was erased. Other
+    /// processes may go on using the state.
+    pub async fn compact(&self) -> Result<Reclaimed> {
+        ops::state::compact(&self.0).await
     }
 
     /// Lists the past effects that the access rules, sandbox and policy of `other` would have

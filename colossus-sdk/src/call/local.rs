@@ -148,13 +148,6 @@ impl Local {
     }
 
     /// Fails for a narrower caller. What is installed in the home is its user's, and no tenant's.
-    #[cfg(any(
-        feature = "mcp-oauth",
-        feature = "plugins",
-        feature = "integrations",
-        feature = "memory",
-        feature = "worker"
-    ))]
     pub fn require_owner(&self) -> Result<()> {
         self.agent.whole_journal().map(drop)
     }

@@ -8,7 +8,7 @@ use super::document::Document;
 use super::sandbox::SandboxProfile;
 use super::storage::Location;
 use super::{provider_checks, validate, yaml};
-use crate::base::{invalid, within};
+use crate::base::within;
 
 /// A valid configuration document. `docs/configuration.md` lists its fields.
 ///
@@ -32,8 +32,7 @@ impl Config {
     /// Writes the document as YAML, with every default filled in. It holds references to
     /// credentials, never their values.
     pub fn to_yaml(&self) -> Result<String> {
-        serde_saphyr::to_string(&self.0)
-            .map_err(|cause| invalid("the configuration cannot be written").with_source(cause))
+        yaml::write(&self.0)
     }
 
     /// Returns the JSON Schema of a document, for editors. [`from_yaml`](Self::from_yaml) also

@@ -152,8 +152,7 @@ impl ConfigInit {
             format!("schemaVersion: 2\nstorage:\n  location: {location}\n  path: {path}\n");
         if self.storage_keys.is_some() {
             let keys = self.new_keys(&KeySettings::default(), tag);
-            let block =
-                serde_saphyr::to_string(&keys).map_err(|cause| invalid(cause.to_string()))?;
+            let block = super::yaml::write(&keys)?;
             text.push_str("  keys:\n");
             text.extend(block.lines().map(|line| format!("    {line}\n")));
         }

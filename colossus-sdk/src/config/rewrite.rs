@@ -4,7 +4,6 @@ use colossus_core::contracts::Result;
 use serde_json::{Value, json};
 
 use super::yaml;
-use crate::base::invalid;
 
 /// Reads a document as it is written, with no defaults filled in.
 pub(super) fn parse(text: &str) -> Option<Value> {
@@ -30,11 +29,11 @@ pub(super) fn rewrite(old_text: &str, document: &Value, blocks: &[&str]) -> Resu
     let mut text = without_replaced_blocks(old_text, blocks);
     for &name in blocks {
         if let Some(block) = document.get(name) {
-            text += &to_yaml(&json!({name: block}))?;
+            text += &yaml::write(&json!({name: block}))?;
         }
     }
     if parse(&text).as_ref() != Some(document) {
-        text = to_yaml(document)?;
+        text = yaml::write(document)?;
     }
     if old_text.contains("\r\n") {
         text = text.replace('\n', "\r\n");
@@ -92,9 +91,4 @@ fn without_replaced_blocks(text: &str, blocks: &[&str]) -> String {
         }
     }
     kept
-}
-
-fn to_yaml(value: &Value) -> Result<String> {
-    serde_saphyr::to_string(value)
-        .map_err(|cause| invalid("the configuration cannot be written").with_source(cause))
 }

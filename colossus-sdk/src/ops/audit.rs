@@ -93,7 +93,8 @@ pub(crate) fn journal(local: &Local) -> Result<&Journal> {
     local.agent.whole_journal().map(|journal| &**journal)
 }
 
-fn journal_to_change(local: &Local) -> Result<&Journal> {
+/// The whole journal, if the caller may change it.
+pub(super) fn journal_to_change(local: &Local) -> Result<&Journal> {
     local.agent.caller.require(Scope::RunsControl)?;
     journal(local)
 }

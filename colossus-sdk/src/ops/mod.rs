@@ -44,6 +44,7 @@ pub(crate) mod runs;
 #[cfg(feature = "search")]
 pub(crate) mod search;
 pub(crate) mod sessions;
+pub(crate) mod state;
 #[cfg(feature = "operations")]
 pub(crate) mod table;
 pub(crate) mod tasks;

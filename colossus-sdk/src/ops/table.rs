@@ -49,6 +49,7 @@ const FAMILIES: &[&[Row]] = &[
     #[cfg(feature = "search")]
     super::search::ROWS,
     super::sessions::ROWS,
+    super::state::ROWS,
     super::tasks::ROWS,
     super::tasks::listing::ROWS,
     super::tools::ROWS,

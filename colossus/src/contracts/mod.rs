@@ -30,6 +30,7 @@ mod research;
 mod rules;
 mod run;
 mod run_event;
+mod shrinking;
 mod terms;
 mod timestamp;
 mod tool;
@@ -77,6 +78,7 @@ pub use research::{
 pub use rules::Rules;
 pub use run::{RunInfo, RunStatus, SessionInfo};
 pub use run_event::RunEvent;
+pub use shrinking::{Pruned, Reclaimed};
 pub use terms::{LocalContext, ModelSettings, StoredTerms, StoredTool, ToolChoice};
 pub use timestamp::Timestamp;
 pub use tool::{CALL_TOOL, FoundTool, ToolSpec, provider_name};

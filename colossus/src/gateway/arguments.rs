@@ -129,7 +129,7 @@ fn may_have_type_of(schema: &Value, value: &Value) -> bool {
     allowed_types(schema).is_none_or(|types| types.iter().any(|name| has_type(value, name)))
 }
 
-fn has_type(value: &Value, name: &str) -> bool {
+pub(super) fn has_type(value: &Value, name: &str) -> bool {
     match value {
         Value::Null => name == "null",
         Value::Bool(_) => name == "boolean",

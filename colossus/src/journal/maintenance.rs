@@ -1,4 +1,4 @@
-//! What an operator does to a whole journal: rebuild, purge, reanchor and copy it.
+//! What an operator does to a whole journal: rebuild, purge, compact, reanchor and copy it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,7 +10,7 @@ use super::listing::{Kind, Located};
 use super::segment::Segment;
 use super::verify::Extent;
 use super::view::View;
-use crate::contracts::{AnchorStatus, Result, Verification};
+use crate::contracts::{AnchorStatus, Reclaimed, Result, Verification};
 use crate::domain::lock;
 use crate::ports::{Store, Write};
 
@@ -64,6 +64,11 @@ impl Journal {
             Ok(())
         })
         .await
+    }
+
+    /// Has the store give up the space that it does not need.
+    pub async fn compact(&self) -> Result<Reclaimed> {
+        self.off_executor(|shared| shared.store.compact()).await
     }
 
     /// Lets a journal that disagrees with its anchor take the record which moves the anchor.

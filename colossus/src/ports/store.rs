@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::ops::RangeInclusive;
 
-use crate::contracts::Result;
+use crate::contracts::{Error, ErrorKind, Reclaimed, Result};
 
 /// A durable, ordered map of bytes with one writer at a time. The journal is built on it.
 ///
@@ -36,6 +36,13 @@ pub trait Store: Send + Sync + 'static {
     /// does nothing.
     fn purge(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// Gives up the space that no value needs, while others go on using the store. By default it
+    /// fails.
+    fn compact(&self) -> Result<Reclaimed> {
+        let cause = "this kind of store cannot be compacted";
+        Err(Error::new(ErrorKind::InvalidInput, cause).with_remedy("leave it as it is"))
     }
 
     /// Has `wake` called soon after each commit of another process, and returns whether it will

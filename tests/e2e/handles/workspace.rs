@@ -36,6 +36,10 @@ async fn the_journal_is_audited(kind: Kind) {
     let audit = subject.handle.audit();
     assert!(audit.verify_with(|_, _| {}).await.unwrap().ok);
     assert!(audit.rebuild_indexes().await.unwrap().ok);
+    let tomorrow = (std::time::SystemTime::now() + std::time::Duration::from_hours(24)).into();
+    assert_eq!(audit.preview_prune(tomorrow).await.unwrap().erased, 1);
+    assert_eq!(audit.prune(tomorrow).await.unwrap().erased, 1);
+    assert!(audit.compact().await.unwrap().bytes_after > 0);
 }
 
 async fn the_workspace_is_described_and_examined(kind: Kind) {

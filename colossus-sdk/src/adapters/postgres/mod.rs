@@ -11,10 +11,11 @@ mod scans;
 mod schema;
 mod snapshots;
 mod transaction;
+mod vacuum;
 
 use std::sync::Arc;
 
-use colossus_core::contracts::{Error, ErrorKind, Result};
+use colossus_core::contracts::{Error, ErrorKind, Reclaimed, Result};
 use colossus_core::ports::{Presence, Scan, Snapshot, Store, Transaction};
 
 use zeroize::Zeroizing;
@@ -27,6 +28,7 @@ use crate::adapters::MemoryStore;
 use crate::config::PostgresSettings;
 
 struct PostgresStore {
+    link: Link,
     database: Database,
     read_only: bool,
 }
@@ -50,8 +52,9 @@ pub(crate) fn open(
         // An inspector finds an empty store, as it does where there is no state file.
         return Ok(Arc::new(MemoryStore::new()));
     }
-    let database = Database::new(link, settings.max_connections);
+    let database = Database::new(link.clone(), settings.max_connections);
     Ok(Arc::new(PostgresStore {
+        link,
         database,
         read_only,
     }))
@@ -100,6 +103,11 @@ impl Store for PostgresStore {
 
     fn is_present(&self, owner: u64) -> Result<bool> {
         self.database.owners.is_present(owner as i64)
+    }
+
+    fn compact(&self) -> Result<Reclaimed> {
+        self.require_writable()?;
+        vacuum::vacuum(&self.link)
     }
 
     fn on_commit(&self, wake: Box<dyn Fn() + Send + Sync>) -> bool {

@@ -97,8 +97,7 @@ impl StateFile {
     /// Notes the file as lost if its header is gone.
     ///
     /// redb does not read the header again within a transaction, nor ever in an exclusive file, and
-    /// would write its pages into whatever is there now. an exclusive file, and would write its
-    /// pages into whatever is there now.
+    /// would write its pages into whatever is there now.
     fn check_header(&self, writes: &Writes) -> io::Result<()> {
         let mut stored = vec![0; writes.header.len()];
         match self.0.backend.read(0, &mut stored).map_err(io::Error::from) {

@@ -59,6 +59,16 @@ pub(super) fn locked_too_long(path: &Path) -> Error {
     .with_remedy("continue or end that process, which may be stopped with Ctrl-Z")
 }
 
+/// The error for work that needs a moment in which nobody reads, and found none by the deadline.
+pub(super) fn used_without_pause(path: &Path) -> Error {
+    let seconds = BUSY_DEADLINE.as_secs();
+    busy(
+        path,
+        &format!("has been read without a pause for {seconds} seconds"),
+    )
+    .with_remedy("let the process that reads it finish")
+}
+
 /// The error for a write to a store that was opened only for reading.
 pub(super) fn read_only() -> Error {
     Error::new(ErrorKind::Storage, "the state was opened for inspection")

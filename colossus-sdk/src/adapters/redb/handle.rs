@@ -3,14 +3,14 @@
 use std::io;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, TryLockError};
 
-use colossus_core::contracts::{Error, ErrorKind, Result};
+use colossus_core::contracts::{Error, ErrorKind, Reclaimed, Result};
 use redb::backends::FileBackend;
 use redb::{
-    Builder, ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase, ReadTransaction,
-    ReadableDatabase, StorageBackend, StorageError, TableHandle, TransactionError,
-    WriteTransaction,
+    Builder, CompactionError, CompactionMode, ConcurrencyMode, Database, DatabaseError,
+    ReadOnlyDatabase, ReadTransaction, ReadableDatabase, StorageBackend, StorageError, TableHandle,
+    TransactionError, WriteTransaction,
 };
 
 use super::backend::StateFile;
@@ -34,7 +34,8 @@ pub(super) struct Handle {
 
 enum Access {
     ReadOnly(ReadOnlyDatabase),
-    Writable(Database),
+    /// A transaction holds the lock only while it begins, and a compaction throughout.
+    Writable(RwLock<Database>),
 }
 
 impl Handle {
@@ -75,7 +76,7 @@ impl Handle {
         let database = builder
             .create_with_backend(file.clone())
             .map_err(|cause| cannot_open(path, cause))?;
-        Self::checked(path, Access::Writable(database), file)
+        Self::checked(path, Access::Writable(database.into()), file)
     }
 
     /// Begins to read. Keep the [`Reading`] as long as the transaction, so that no purge overwrites
@@ -84,7 +85,7 @@ impl Handle {
         let reading = self.users.start_reading()?;
         let transaction = match &self.access {
             Access::ReadOnly(database) => database.begin_read()?,
-            Access::Writable(database) => database.begin_read()?,
+            Access::Writable(database) => shared(database)?.begin_read()?,
         };
         Ok((reading, transaction))
     }
@@ -94,7 +95,10 @@ impl Handle {
         let Access::Writable(database) = &self.access else {
             return Err(errors::read_only());
         };
-        let attempt = || match database.try_begin_write() {
+        let attempt = || match shared(database)
+            .map_err(StorageError::from)?
+            .try_begin_write()
+        {
             Err(TransactionError::WouldBlock) => Ok(None),
             begun => begun.map(Some),
         };
@@ -107,6 +111,31 @@ impl Handle {
         // With this, opening after a kill does not walk the whole file. The shared mode implies it.
         transaction.set_quick_repair(true);
         Ok(transaction)
+    }
+
+    /// Packs the entries, moves them to the start of the file, and cuts off the rest. Every step is
+    /// a commit. Fails with `Busy` if there is no moment without transactions before the deadline.
+    pub fn compact(&self) -> Result<Reclaimed> {
+        let Access::Writable(database) = &self.access else {
+            return Err(errors::read_only());
+        };
+        let size = || self.file.len().map_err(|cause| self.failure(cause));
+        let bytes_before = size()?;
+        let attempt = || {
+            let mut database = database.write().unwrap_or_else(PoisonError::into_inner);
+            match database.compact(CompactionMode::Maximum) {
+                Err(CompactionError::TransactionInProgress) => Ok(None),
+                outcome => outcome.map(Some),
+            }
+        };
+        if retry_while_busy(attempt)
+            .map_err(|cause| self.failure(cause))?
+            .is_none()
+        {
+            return Err(errors::used_without_pause(&self.path));
+        }
+        self.check_in_place()?;
+        Ok(Reclaimed::new(bytes_before, size()?))
     }
 
     pub fn is_writable(&self) -> bool {
@@ -182,6 +211,18 @@ impl Handle {
         }
         Ok(owners)
     }
+}
+
+/// Waits for a compaction in this process to end, and fails with `TimedOut` at the deadline.
+fn shared(database: &RwLock<Database>) -> io::Result<RwLockReadGuard<'_, Database>> {
+    let attempt = || {
+        io::Result::Ok(match database.try_read() {
+            Ok(database) => Some(database),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        })
+    };
+    retry_while_busy(attempt)?.ok_or_else(|| io::ErrorKind::TimedOut.into())
 }
 
 fn cannot_open(path: &Path, cause: DatabaseError) -> Error {

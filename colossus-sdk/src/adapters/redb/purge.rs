@@ -14,7 +14,7 @@ use super::errors;
 use super::handle::{CACHE_BYTES, Handle};
 use super::overlay::Overlay;
 use super::transaction::Writer;
-use crate::base::lock_wait::{BUSY_DEADLINE, retry_while_busy};
+use crate::base::lock_wait::retry_while_busy;
 
 /// While there are readers, a purge keeps the write lock this long, and then frees it this long.
 const TIME_SLICE: Duration = Duration::from_millis(100);
@@ -29,10 +29,7 @@ pub(super) fn zero_free_pages(handle: &Handle) -> Result<()> {
     handle.file.sparing_new_blocks(|| {
         Writer::begin(handle)?.commit(Vec::new())?;
         let Some(_write_lock) = retry_while_busy(|| lock_without_readers(handle))? else {
-            let seconds = BUSY_DEADLINE.as_secs();
-            let predicate = format!("has been read without a pause for {seconds} seconds");
-            return Err(errors::busy(&handle.path, &predicate)
-                .with_remedy("let the process that reads it finish"));
+            return Err(errors::used_without_pause(&handle.path));
         };
         zero_unused_blocks(&handle.file).map_err(|cause| handle.failure(cause))
     })

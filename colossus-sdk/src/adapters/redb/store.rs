@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use colossus_core::contracts::Result;
+use colossus_core::contracts::{Reclaimed, Result};
 use colossus_core::domain::lock;
 use colossus_core::ports::{Presence, Snapshot, Store, Transaction};
 
@@ -38,7 +38,7 @@ struct RedbStore {
     handle: OnceLock<Handle>,
     /// Admits one thread at a time to open the file.
     opening: Mutex<()>,
-    /// Admits one thread at a time to purge it.
+    /// Admits one thread at a time to purge or compact it.
     purging: Mutex<()>,
 }
 
@@ -116,6 +116,12 @@ impl Store for RedbStore {
         let handle = self.writable_handle()?;
         let _only_purge = lock(&self.purging);
         zero_free_pages(handle)
+    }
+
+    fn compact(&self) -> Result<Reclaimed> {
+        let handle = self.writable_handle()?;
+        let _no_purge = lock(&self.purging);
+        handle.compact()
     }
 }
 

@@ -6,7 +6,8 @@ use super::handle::Control;
 use crate::agent::leases::Halt;
 use crate::agent::records::Page;
 use crate::agent::state::invalid_input;
-use crate::contracts::{Error, ErrorKind, Event, Result, Scope, SessionId};
+use crate::agent::state::session_of;
+use crate::contracts::{Error, ErrorKind, Event, Result, Scope};
 use crate::journal::{Journal, Kind, RecordChange, View};
 
 /// How many streams one commit erases.
@@ -103,10 +104,6 @@ fn check_undriven(view: &View<'_>, streams: &BTreeMap<String, String>) -> Result
         return Err(Error::new(ErrorKind::Busy, cause).with_remedy("cancel it, and erase again"));
     }
     Ok(())
-}
-
-fn session_of(stream: &str) -> Option<SessionId> {
-    stream.strip_prefix("session:")?.parse().ok()
 }
 
 fn erasure(journal: &Journal, view: &View<'_>, stream: &str, actor: &str) -> Result<RecordChange> {

@@ -1,41 +1,99 @@
 //! Erases a session with all that belongs to it.
 
+use std::collections::HashSet;
+
+use super::fork_index::ForkIndex;
 use super::handle::Control;
-use crate::agent::leases::Signal;
+use crate::agent::leases::{Claim, Signal};
 use crate::agent::records::{Page, SessionLabel};
 use crate::contracts::{
     DecisionInfo, Error, ErrorKind, Event, GoalInfo, JobInfo, MemoryInfo, PlanInfo, Result, Scope,
     SessionId, TaskInfo, Work,
 };
-use crate::journal::{Journal, Kind, RecordChange, View, misplaced};
+use crate::journal::{Journal, Kind, Position, RecordChange, View};
 
 impl Control {
     /// Erases a session, its records of work, its saved files and its children's sessions. Fails
     /// with `Conflict` while it has forks, or an effect whose outcome is unknown.
     pub async fn erase(&self, id: SessionId) -> Result<()> {
         self.caller().require(Scope::RunsControl)?;
-        let records = self.records();
-        let stream = records
-            .find(Kind::Session, id, |_, located, _| Ok(located.stream))
+        let caller = self.caller().clone();
+        let forks = self
+            .records()
+            .read(move |reader| ForkIndex::of_own(reader.view, caller))
             .await?;
-        let (_claim, position) = self.runner.take_stream(&stream).await?;
-        self.check_no_unknown_effect(id).await?;
-        let branches = self.branches_unless_forked(id).await?;
+        let (_claim, position) = self.claim_session(id).await?;
+        self.erase_claimed(id, position, &forks).await
+    }
 
-        for branch in branches {
-            Box::pin(self.erase(branch)).await?;
-        }
-        self.erase_child_sessions(id).await?;
-        if let Some(undo_store) = &self.runtime().gateway.undo_store {
-            undo_store.forget(self.caller().id(), id).await?;
-        }
+    /// Erases a session whose stream this process has claimed, and which ends at `position`. Its
+    /// branches and children go in the same commit, so if any of them has changed, all stay.
+    pub(super) async fn erase_claimed(
+        &self,
+        id: SessionId,
+        position: Position,
+        forks: &ForkIndex,
+    ) -> Result<()> {
+        let records = self.records();
         let journal = records.journal().clone();
-        let changes = records
-            .read(move |reader| all_erasures(&journal, reader.view, id))
-            .await?;
+        let mut family = HashSet::from([id]);
+        let mut claims = Vec::new();
+        let mut changes = Vec::new();
+        let mut pending = self.dependents(id, forks).await?;
+        while let Some(member) = pending.pop() {
+            if !family.insert(member) {
+                continue;
+            }
+            let (claim, end) = match self.claim_session(member).await {
+                Err(gone) if gone.kind() == ErrorKind::NotFound => continue,
+                claimed => claimed?,
+            };
+            claims.push(claim);
+            let erasure = (
+                Event::SessionErased,
+                records.evidence_context(None, Some(member)),
+            );
+            changes.push(journal.addition(end, self.caller().id(), [erasure])?);
+            pending.extend(self.dependents(member, forks).await?);
+        }
+
+        for member in family {
+            if let Some(undo_store) = &self.runtime().gateway.undo_store {
+                undo_store.forget(self.caller().id(), member).await?;
+            }
+            let journal = journal.clone();
+            changes.extend(
+                records
+                    .read(move |reader| all_erasures(&journal, reader.view, member))
+                    .await?,
+            );
+        }
         records
             .append(position, Some(id), [Event::SessionErased], changes)
             .await
+    }
+
+    pub(super) async fn claim_session(&self, id: SessionId) -> Result<(Claim, Position)> {
+        let stream = self
+            .records()
+            .find(Kind::Session, id, |_, located, _| Ok(located.stream))
+            .await?;
+        self.runner.take_stream(&stream).await
+    }
+
+    /// Returns the sessions that are erased with this one. Fails if it cannot be erased.
+    async fn dependents(&self, id: SessionId, forks: &ForkIndex) -> Result<Vec<SessionId>> {
+        self.check_no_unknown_effect(id).await?;
+        let mut sessions = self.branches_unless_forked(id, forks).await?;
+        let jobs = self
+            .records()
+            .read(move |reader| reader.view.within::<JobInfo>(&id.to_string()))
+            .await?;
+        for job in jobs {
+            sessions.extend(job.info.earlier_session_ids);
+            sessions.extend(job.info.session_id);
+        }
+        Ok(sessions)
     }
 
     async fn check_no_unknown_effect(&self, session: SessionId) -> Result<()> {
@@ -57,10 +115,15 @@ impl Control {
     }
 
     /// Returns the sessions in which this one's runs have gone on. Fails if it has other forks.
-    async fn branches_unless_forked(&self, session: SessionId) -> Result<Vec<SessionId>> {
+    async fn branches_unless_forked(
+        &self,
+        session: SessionId,
+        index: &ForkIndex,
+    ) -> Result<Vec<SessionId>> {
+        let index = index.clone();
         let all = self
             .records()
-            .read(move |reader| forks_of(reader.view, reader.actor, session))
+            .read(move |reader| index.forks_of(reader.view, session))
             .await?;
         let mut branches = Vec::new();
         let mut forks = Vec::new();
@@ -81,55 +144,10 @@ impl Control {
         );
         Err(Error::new(ErrorKind::Conflict, cause).with_remedy("erase those first, or keep it"))
     }
-
-    async fn erase_child_sessions(&self, parent: SessionId) -> Result<()> {
-        let jobs = self
-            .records()
-            .read(move |reader| reader.view.within::<JobInfo>(&parent.to_string()))
-            .await?;
-        for job in jobs {
-            let sessions = job
-                .info
-                .earlier_session_ids
-                .into_iter()
-                .chain(job.info.session_id);
-            for session in sessions {
-                match Box::pin(self.erase(session)).await {
-                    Err(gone) if gone.kind() == ErrorKind::NotFound => {}
-                    erased => erased?,
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Returns the sessions that branch off this one, newest first.
-fn forks_of(view: &View<'_>, actor: &str, parent: SessionId) -> Result<Vec<SessionId>> {
-    const PAGE_SIZE: usize = 256;
-    let mut forks = Vec::new();
-    let mut before = None;
-    loop {
-        for listed in view.list(Kind::Session, actor, before.take().as_deref(), PAGE_SIZE)? {
-            let (_, created) = listed?;
-            let id: SessionId = created.id(Kind::Session).ok_or_else(misplaced)?;
-            if let Event::SessionCreated {
-                fork: Some(fork), ..
-            } = created.event
-                && fork.session == parent
-            {
-                forks.push(id);
-            }
-            before = Some(id.to_string());
-        }
-        if before.is_none() {
-            return Ok(forks);
-        }
-    }
 }
 
 /// Returns the changes that erase a session's records of every kind.
-fn all_erasures(
+pub(super) fn all_erasures(
     journal: &Journal,
     view: &View<'_>,
     session: SessionId,

@@ -89,17 +89,20 @@ impl DrainLoop {
         let mut done = Vec::new();
         let mut changed = next_change(journal);
         let mut has_changed = true;
+        // The last search found as much as can run at once, so it may have left some out.
+        let mut was_cut_short = false;
         loop {
             let is_open = self.closing.check().is_ok();
             let may_find_more = if self.is_continuous {
                 has_changed
             } else {
-                running.is_empty()
+                was_cut_short || running.is_empty()
             };
             if is_open && may_find_more && ready.is_empty() && running.len() < max_running {
                 changed = next_change(journal);
                 has_changed = false;
                 ready.extend(self.search(&*backlog, &mut skipped).await?);
+                was_cut_short = ready.len() >= max_running;
             }
 
             while is_open

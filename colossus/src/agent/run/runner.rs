@@ -90,7 +90,7 @@ impl Runner {
 
     /// Returns the runner of the caller that left `grant` with some work. That must be this
     /// caller, or one within it.
-    pub(super) fn acting_for(&self, grant: &Grant) -> Self {
+    pub(crate) fn acting_for(&self, grant: &Grant) -> Self {
         self.with_caller(self.caller().acting_for(grant))
     }
 

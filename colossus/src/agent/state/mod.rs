@@ -12,6 +12,7 @@ mod tail;
 
 pub(crate) use lineage::Lineage;
 pub use names::new_id;
+pub(crate) use names::session_of;
 pub(crate) use names::{call_stream, session_stream};
 pub(crate) use progress::{
     ANSWER_TOOL, CONTINUE_NOTE, CUT_CALL_NOTE, OpenRun, OutputState, Progress, result_for,

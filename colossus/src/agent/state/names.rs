@@ -16,3 +16,8 @@ pub(crate) fn session_stream(id: SessionId) -> String {
 pub(crate) fn call_stream() -> String {
     format!("call:{}", new_id())
 }
+
+/// Returns the session whose stream has this name, if it is a session's.
+pub(crate) fn session_of(stream: &str) -> Option<SessionId> {
+    stream.strip_prefix("session:")?.parse().ok()
+}

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::contracts::WorkflowRunId;
 use crate::domain::lock;
-use crate::gateway::schema_cost::size;
+use crate::gateway::schema::size;
 
 /// Past this, the oldest run's values are dropped, as if that run had moved to another process.
 const MAX_BYTES: u64 = 64 << 20;

@@ -11,7 +11,7 @@ use regex_automata::meta::Regex;
 
 use super::conversion::Gap;
 use crate::domain::lock;
-use crate::gateway::pattern::PatternCost;
+use crate::gateway::schema::PatternCost;
 
 /// The most that one template may spend, in steps of about one byte read.
 ///

@@ -14,7 +14,7 @@ use super::stop::Stop;
 use crate::agent::Halt;
 use crate::contracts::{Error, ErrorKind, Result, RunId, Wait, WorkflowRunId};
 use crate::gateway::EffectContext;
-use crate::gateway::schema_cost::size;
+use crate::gateway::schema::size;
 use crate::workflow::definitions::{Node, Workflow};
 use crate::workflow::engine::Engine;
 use crate::workflow::expressions::Variables;

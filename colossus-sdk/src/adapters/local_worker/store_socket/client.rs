@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use colossus_core::contracts::Result;
+use colossus_core::contracts::{Reclaimed, Result};
 use colossus_core::ports::{Entry, Order, Presence, Snapshot, Store, Transaction, Write};
 use serde_bytes::ByteBuf;
 use zeroize::Zeroizing;
@@ -78,6 +78,16 @@ impl Store for ServedStore {
 
     fn purge(&self) -> Result<()> {
         self.open(Purpose::Purge).map(drop)
+    }
+
+    fn compact(&self) -> Result<Reclaimed> {
+        let connection = self.connect()?;
+        // It takes as long as the file is large.
+        connection.socket().set_read_timeout(None).map_err(gone)?;
+        match connection.ask(&self.opening(Purpose::Compact))? {
+            Reply::Compacted(reclaimed) => Ok(reclaimed),
+            _ => Err(unexpected_reply()),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! postcard encodes a variant by its position, so a new variant goes at the end of its enum.
 
-use colossus_core::contracts::Error;
+use colossus_core::contracts::{Error, Reclaimed};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -27,6 +27,7 @@ pub(super) enum Purpose {
         owner: u64,
     },
     Purge,
+    Compact,
 }
 
 /// What a client asks within a snapshot or a transaction.
@@ -52,6 +53,7 @@ pub(super) enum Reply {
     IsPresent(bool),
     /// Holds each key that a scan found, with its value.
     Entries(Vec<(ByteBuf, ByteBuf)>),
+    Compacted(Reclaimed),
 }
 
 impl From<Error> for Reply {

@@ -108,6 +108,7 @@ fn serve_client(socket: Arc<Stream>, store: &dyn Store, token_hash: &str) -> io:
             }
             Err(error) => reply(Err(error)),
         },
+        Purpose::Compact => reply(store.compact().map(Reply::Compacted)),
         Purpose::Purge => reply(store.purge().map(|()| Reply::Done)),
     }
 }

@@ -1,22 +1,13 @@
-//! The one reader of YAML, for configuration, workflows, OpenAPI documents and skills. It reads
-//! YAML 1.2.
+//! Reads and writes YAML 1.2.
 
 use colossus_core::contracts::Result;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_path_to_error::{Path, Segment, Track};
 use serde_saphyr::{Error as YamlError, Options};
 
+use super::size::Size;
 use crate::base::{invalid, nearest};
-
-/// How large a document may become, once its aliases are expanded.
-#[derive(Clone, Copy)]
-pub(crate) enum Size {
-    /// A person wrote it.
-    Small,
-    /// A program wrote it, as a large API's description is.
-    #[cfg(feature = "integrations")]
-    Large,
-}
 
 /// Reads one document. An error gives `name`, the line and the field.
 pub(crate) fn read<T: DeserializeOwned>(text: &str, name: &str, size: Size) -> Result<T> {
@@ -32,6 +23,12 @@ pub(crate) fn read<T: DeserializeOwned>(text: &str, name: &str, size: Size) -> R
             .map_or_else(|| name.into(), |at| format!("{name}, line {}", at.line()));
         invalid(format!("{place}: {cause}")).with_remedy(remedy)
     })
+}
+
+/// Writes a configuration, or a part of one.
+pub(crate) fn write(value: &impl Serialize) -> Result<String> {
+    serde_saphyr::to_string(value)
+        .map_err(|cause| invalid("the configuration cannot be written").with_source(cause))
 }
 
 /// Writes a path like `sandbox.filesystem[0].mode`. A key that could not be read is left out.

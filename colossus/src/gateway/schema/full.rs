@@ -3,8 +3,8 @@
 use jsonschema::{PatternOptions, ValidationError};
 use serde_json::Value;
 
+use super::cost::SchemaCost;
 use super::pattern::MAX_BACKTRACKS;
-use super::schema_cost::SchemaCost;
 use crate::domain::clip;
 
 /// The memory that all the patterns of one schema share.
@@ -63,7 +63,7 @@ pub fn faults(validator: &Validator, value: &Value) -> Option<String> {
 
 impl Validator {
     /// Returns the ways in which a value does not fit, or none if that would take too long.
-    pub(super) fn errors<'a>(
+    pub(crate) fn errors<'a>(
         &'a self,
         value: &'a Value,
     ) -> impl Iterator<Item = ValidationError<'a>> {
@@ -76,7 +76,7 @@ impl Validator {
 /// Describes one fault.
 ///
 /// A long value is left out and not cut, since a secret that is cut in two cannot be redacted.
-pub(super) fn describe(fault: &ValidationError<'_>) -> String {
+pub(crate) fn describe(fault: &ValidationError<'_>) -> String {
     let whole = fault.to_string();
     if whole.len() <= MAX_FAULT_BYTES {
         whole
