@@ -61,7 +61,8 @@ fn error_json() -> Value {
 fn run_json() -> Value {
     json!({
         "id": RUN, "session_id": SESSION, "status": "failed", "role": "primary", "profile": "p",
-        "model": "m", "output": "", "citations": [], "usage": Usage::default(), "event_count": 3,
+        "model": "m", "output": "", "citations": [], "usage": Usage::default(), "denied_calls": 0,
+        "event_count": 3,
         "started_at": TIME, "elapsed_seconds": 0.5, "unknown_effects": [], "plan_id": null,
         "goal_id": null, "job_id": null, "workflow_run_id": null, "parent_run_id": null,
         "caller": "app:a", "agent": null, "branch_run_id": null, "error": error_json(), })
