@@ -2,7 +2,6 @@
 //! and encrypted.
 
 use std::io::{Read, Write};
-
 use std::time::Duration;
 
 use colossus_sdk::testing::ScriptedModel;

@@ -7,7 +7,6 @@ use std::path::Path;
 
 use super::common::follow::{StopRequest, follow_work};
 use crate::args::{Global, json_object};
-
 use crate::output::{Exit, Format, Output, json, print_result};
 
 #[derive(clap::Subcommand)]

@@ -2,10 +2,10 @@
 
 use std::process::Stdio;
 
-use crate::platform::SCRIPT_ENDING;
 use colossus_sdk::{Error, ErrorKind, Result};
 
 use crate::output::{Exit, Output};
+use crate::platform::SCRIPT_ENDING;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::platform::raise_descriptor_limit;
 use colossus_sdk::operations::replies::WorkerReply;
 use colossus_sdk::worker::{Enrollment, KeyringEntry, Worker, WorkerStatus};
 use colossus_sdk::{ApprovalMode, Colossus, ErrorKind, Result, Scope};
@@ -13,6 +12,7 @@ use super::common::follow::follow_work;
 use crate::args::{Global, one_of};
 use crate::interrupts::Interrupts;
 use crate::output::{Exit, Format, Output, fields, or_blank};
+use crate::platform::raise_descriptor_limit;
 use crate::terminal::note;
 use crate::workspace::warn;
 

@@ -4,8 +4,9 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::platform;
 use colossus_core::contracts::{Error, ErrorKind, Result, sha256_hex};
+
+use crate::platform;
 
 /// How much of a caller's name is in its folder's, for a person to recognise it by.
 const READABLE_CHARS: usize = 20;

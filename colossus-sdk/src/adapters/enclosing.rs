@@ -1,8 +1,9 @@
 //! Finds the Git repository of which a workspace is one folder.
 
+use std::path::{Path, PathBuf};
+
 use crate::platform::RealPath;
 use crate::platform::has_one_owner;
-use std::path::{Path, PathBuf};
 
 /// Returns the top of the repository around a workspace that is not itself the top of one.
 ///

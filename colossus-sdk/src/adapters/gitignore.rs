@@ -4,10 +4,10 @@ use std::io;
 use std::io::{Read, Write};
 use std::path::Path;
 
-use crate::platform::RealPath;
 use colossus_core::contracts::{Error, ErrorKind, Result};
 
 use crate::home::create_private_dir;
+use crate::platform::RealPath;
 use crate::platform::private_file;
 
 /// Lists the state in the `.gitignore` of its folder, if that is within a repository or within the

@@ -5,12 +5,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::platform::RealPath;
 use colossus_core::contracts::Result;
 use tempfile::TempDir;
 
 use super::caller_paths::{caller_folder, remove_caller_folder};
 use crate::home::create_private_dir;
+use crate::platform::RealPath;
 
 /// Where a command with a file system of its own finds its private home.
 pub(crate) const SANDBOX_HOME: &str = "/colossus/home";

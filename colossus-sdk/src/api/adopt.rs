@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::platform::RealPath;
 use colossus_core::contracts::Result;
 
 use super::open::Open;
 use crate::base::{blocking, invalid};
 use crate::home::{Home, Partition, canonical_workspace};
+use crate::platform::RealPath;
 
 impl Open {
     /// Has a renamed workspace use the state that it had in the home under its earlier path, and

@@ -2,7 +2,6 @@
 
 use std::path::{Component, Path};
 
-use crate::platform::RealPath;
 use colossus_core::contracts::{Error, ErrorKind, Result};
 
 use crate::adapters::keys::{Keys, secret};
@@ -11,6 +10,7 @@ use crate::call::{Local, Target};
 use crate::home::replace_file;
 use crate::ops;
 use crate::ops::plugin_source::PluginSource;
+use crate::platform::RealPath;
 
 /// Manages the plugins that the user has installed in the home.
 ///

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::platform::RealPath;
 use colossus_core::contracts::Result;
 
 use super::locations::Locations;
@@ -15,6 +14,7 @@ use crate::base::invalid;
 use crate::config::Backend;
 use crate::config::{Document, NamedAgent, ServerSettings};
 use crate::home::{Home, InstalledRecords};
+use crate::platform::RealPath;
 
 #[derive(Default)]
 pub(super) struct Installed {

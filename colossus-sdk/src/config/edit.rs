@@ -3,8 +3,6 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use crate::platform::RealPath;
-use crate::platform::lock_handle;
 use colossus_core::contracts::{Error, ErrorKind, Result};
 use serde_json::Value;
 
@@ -15,6 +13,8 @@ use super::select::{HOME_FILE, MAX_BYTES, REPOSITORY_FILE};
 use super::trust::{RepositoryConfig, Trust};
 use crate::base::lock_wait::wait_for_lock;
 use crate::home::{Home, Links, StagedFile, canonical_workspace, read_text};
+use crate::platform::RealPath;
+use crate::platform::lock_handle;
 
 /// A document that is being changed.
 pub(super) struct Edit {

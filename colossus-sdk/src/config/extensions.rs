@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use super::checks::{
     check_references, ensure, ensure_defined, ensure_in_range, ensure_public_keys,
 };
-
 use super::urls::{UNSAFE_URL_REMEDY, is_safe_endpoint};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

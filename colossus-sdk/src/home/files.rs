@@ -4,12 +4,12 @@ use std::io;
 use std::io::{Read, Write};
 use std::path::Path;
 
-use crate::platform;
 use colossus_core::contracts::{Error, ErrorKind, Result};
 use encoding_rs::{Encoding, UTF_8};
 use tempfile::NamedTempFile;
 
 use crate::base::invalid;
+use crate::platform;
 
 /// The name of the file in which a folder has its instructions.
 pub(crate) const INSTRUCTIONS_FILE: &str = "AGENTS.md";

@@ -2,10 +2,10 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::platform::{self, Exposure};
 use colossus_core::contracts::Result;
 
 use crate::base::invalid;
+use crate::platform::{self, Exposure};
 
 /// Where the home is, whether or not it exists or is safe.
 #[derive(Clone)]
@@ -74,7 +74,7 @@ pub(super) fn check_folder(path: &Path, must_be_private: bool) -> Result<()> {
         };
         return Err(unsafe_home(fault, "use a real folder"));
     }
-    match platform::exposure(path, must_be_private).map_err(unexamined)? {
+    match platform::exposure(path, &metadata, must_be_private).map_err(unexamined)? {
         Some(Exposure { fault, remedy }) => Err(unsafe_home(fault, remedy)),
         None => Ok(()),
     }

@@ -4,7 +4,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use crate::platform;
 use colossus_core::contracts::{Caller, Result};
 use colossus_core::contracts::{Error, ErrorKind};
 use sha2::{Digest, Sha256};
@@ -13,6 +12,7 @@ use super::files::refuse_link;
 use super::known_paths::KnownPaths;
 use super::location::check_folder;
 use crate::base::invalid;
+use crate::platform;
 
 /// One program's folder for one workspace. A replaced workspace gets another, and so does a renamed
 /// one until it adopts its earlier state.

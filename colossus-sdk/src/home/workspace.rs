@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::platform::RealPath;
 use colossus_core::contracts::Result;
 
 use crate::base::invalid;
+use crate::platform::RealPath;
 
 /// The real path of a workspace. It fails unless that is a folder.
 pub(crate) fn canonical_workspace(given: &Path) -> Result<PathBuf> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::types::RealPath;
-use super::unix::file_id_at;
+use super::types::file_id_at;
 
 pub const IGNORES_CASE: bool = true;
 

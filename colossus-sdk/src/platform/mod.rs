@@ -45,7 +45,7 @@ use windows_pipe as socket;
 #[cfg(windows)]
 use {windows as family, windows as system};
 
-pub(crate) use types::{Exposure, FileId, FileMarks, RealPath};
+pub(crate) use types::{Exposure, FileId, FileMarks, RealPath, file_id_at};
 
 // Private files and folders, and locks.
 pub(crate) use family::{
@@ -54,7 +54,7 @@ pub(crate) use family::{
 };
 // Files' identities and metadata.
 pub(crate) use family::{
-    file_id, file_id_at, is_socket, marks, open_folder, set_mode, set_mode_at, sync_folder,
+    examine, file_id, is_socket, marks, open_folder, set_mode, set_mode_at, sync_folder,
 };
 #[cfg(feature = "files")]
 pub(crate) use files::{copy_attributes, create_link, marks_in_folder, set_mode_in, sync_dir};
@@ -64,8 +64,8 @@ pub(crate) use family::{is_elsewhere, path_fault, path_from_bytes, with_slashes}
 pub(crate) use system::{IGNORES_CASE, true_spelling};
 // Processes and their variables.
 pub(crate) use family::{
-    HOME_VARIABLES, SCRIPT_ENDING, SYSTEM_VARIABLES, TEMPORARY_VARIABLES, default_path,
-    descriptor_limit, lacks_descriptors, system_programs, variable_name,
+    HOME_VARIABLES, NULL_DEVICE, SCRIPT_ENDING, SYSTEM_VARIABLES, TEMPORARY_VARIABLES,
+    default_path, descriptor_limit, lacks_descriptors, system_programs, variable_name,
 };
 #[cfg(feature = "shell")]
 pub(crate) use system::file_clock;

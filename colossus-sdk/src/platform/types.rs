@@ -19,6 +19,11 @@ pub(crate) struct FileId {
     pub number: u64,
 }
 
+/// Identifies what is at a path. A link is not followed.
+pub(crate) fn file_id_at(path: &Path) -> io::Result<FileId> {
+    super::examine(path).map(|(id, _)| id)
+}
+
 /// The metadata that Unix has and Windows lacks.
 #[derive(Clone, Copy)]
 pub(crate) struct FileMarks {

@@ -22,6 +22,9 @@ pub const SYSTEM_VARIABLES: &[&str] = &[];
 /// How the name of a script on `PATH` ends.
 pub const SCRIPT_ENDING: &str = "";
 
+/// The file that is always empty.
+pub const NULL_DEVICE: &str = "/dev/null";
+
 /// Creates one folder, which only this user may enter.
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().mode(0o700).create(path)
@@ -45,10 +48,12 @@ pub fn reading(follows_link: bool) -> OpenOptions {
 }
 
 /// Says how other users could tamper with a folder or, with `must_be_private`, enter it.
-pub fn exposure(path: &Path, must_be_private: bool) -> io::Result<Option<Exposure>> {
+pub fn exposure(
+    _path: &Path,
+    metadata: &Metadata,
+    must_be_private: bool,
+) -> io::Result<Option<Exposure>> {
     const STICKY: u32 = 0o1000;
-
-    let metadata = path.symlink_metadata()?;
     let mode = metadata.mode();
     let is_own = metadata.uid() == geteuid().as_raw();
     let is_roots = metadata.uid() == 0;
@@ -100,9 +105,10 @@ pub fn file_id(file: &File) -> io::Result<FileId> {
     Ok(id_in(&file.metadata()?))
 }
 
-/// Identifies what is at a path. A link is not followed.
-pub fn file_id_at(path: &Path) -> io::Result<FileId> {
-    Ok(id_in(&path.symlink_metadata()?))
+/// Identifies what is at a path, and returns its metadata too. A link is not followed.
+pub fn examine(path: &Path) -> io::Result<(FileId, Metadata)> {
+    let metadata = path.symlink_metadata()?;
+    Ok((id_in(&metadata), metadata))
 }
 
 fn id_in(metadata: &Metadata) -> FileId {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::task::{Context, Poll, ready};
 
@@ -11,6 +11,7 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::net::UnixListener;
 
 use super::system::with_short_path;
+use super::unix::exposure;
 
 /// One end of a connection. Its calls block the thread.
 pub use std::os::unix::net::UnixStream as Stream;
@@ -33,10 +34,8 @@ impl SocketFolder {
             .read(true)
             .custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW)
             .open(path)?;
-        let metadata = folder.metadata()?;
-        let is_own = metadata.uid() == rustix::process::geteuid().as_raw();
-        let is_private = metadata.mode() & 0o777 == 0o700;
-        Ok((is_own && is_private).then_some(Self(folder)))
+        let is_private = exposure(path, &folder.metadata()?, true)?.is_none();
+        Ok(is_private.then_some(Self(folder)))
     }
 
     /// Listens under a name that no file in the folder has.

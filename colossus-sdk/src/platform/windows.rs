@@ -44,6 +44,7 @@ pub const SYSTEM_VARIABLES: &[&str] = &[
     "WINDIR",
 ];
 pub const SCRIPT_ENDING: &str = ".cmd";
+pub const NULL_DEVICE: &str = "NUL";
 
 #[cfg(feature = "keyring")]
 pub const KEYRING_REMEDY: &str = "sign in at the desktop, where Credential Manager is open";
@@ -101,7 +102,7 @@ fn security_of(path: &Path) -> io::Result<Security> {
     security::read(open_metadata(path)?.as_handle())
 }
 
-pub fn exposure(path: &Path, must_be_private: bool) -> io::Result<Option<Exposure>> {
+pub fn exposure(path: &Path, _: &Metadata, must_be_private: bool) -> io::Result<Option<Exposure>> {
     let demand = match path.parent() {
         _ if must_be_private => Demand::Private,
         Some(_) => Demand::Fixed,
@@ -160,8 +161,9 @@ pub fn file_id(file: &File) -> io::Result<FileId> {
     Ok(FileId { device, number })
 }
 
-pub fn file_id_at(path: &Path) -> io::Result<FileId> {
-    file_id(&open_metadata(path)?)
+pub fn examine(path: &Path) -> io::Result<(FileId, Metadata)> {
+    let file = open_metadata(path)?;
+    Ok((file_id(&file)?, file.metadata()?))
 }
 
 pub fn identity_without_birth_time(_: &File) -> io::Result<Vec<u8>> {

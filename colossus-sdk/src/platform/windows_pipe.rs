@@ -51,7 +51,8 @@ pub struct AsyncStream(NamedPipeClient);
 
 impl SocketFolder {
     pub fn open(path: &Path) -> io::Result<Option<Self>> {
-        let is_private = path.symlink_metadata()?.is_dir() && exposure(path, true)?.is_none();
+        let metadata = path.symlink_metadata()?;
+        let is_private = metadata.is_dir() && exposure(path, &metadata, true)?.is_none();
         Ok(is_private.then(|| Self(path.into())))
     }
 

@@ -3,8 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::platform;
-use crate::platform::RealPath;
 use colossus_core::contracts::{Error, ErrorKind, Result, sha256_hex};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -14,6 +12,8 @@ use crate::adapters::local_worker::folder::{
     FileLock, WorkerFolder, open_own_folder, try_lock, unusable,
 };
 use crate::home::{Links, read_text, replace_file};
+use crate::platform;
+use crate::platform::RealPath;
 
 const DIRECTORY_NAME: &str = "the public API directory";
 const ENDPOINT: &str = "endpoint.json";

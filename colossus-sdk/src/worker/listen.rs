@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::platform::into_async;
 use colossus_core::agent::Halt;
 use colossus_core::contracts::{Error, ErrorKind, Result, sha256_hex};
 use futures_util::{Stream, StreamExt};
@@ -28,6 +27,7 @@ use crate::config::{Sharing, StorageAdapter};
 use crate::grpc::pb::agent_service_server::AgentServiceServer;
 use crate::grpc::pb::operation_service_server::OperationServiceServer;
 use crate::grpc::pb::worker_service_server::WorkerServiceServer;
+use crate::platform::into_async;
 
 const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 const MAX_HANDSHAKES: usize = 64;

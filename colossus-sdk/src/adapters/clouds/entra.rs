@@ -2,7 +2,6 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::platform::SCRIPT_ENDING;
 use bytes::Bytes;
 use colossus_core::contracts::Result;
 use colossus_core::gateway::Redactor;
@@ -13,6 +12,7 @@ use zeroize::Zeroizing;
 
 use super::context::not_signed_in;
 use crate::config::is_safe_endpoint;
+use crate::platform::SCRIPT_ENDING;
 
 pub(super) const REMEDY: &str =
     "run `az login`, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET";

@@ -5,8 +5,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use crate::platform;
-use crate::platform::RealPath;
 use cap_std::fs::Dir;
 use colossus_core::contracts::Result;
 
@@ -19,6 +17,8 @@ use crate::adapters::place::PlaceOptions;
 use crate::adapters::scratch::ScratchFolders;
 use crate::base::invalid;
 use crate::config::{Backend, Mode, SandboxProfile};
+use crate::platform;
+use crate::platform::RealPath;
 
 pub(super) const TMP: &str = "/tmp";
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use crate::platform::{IGNORES_CASE, with_slashes};
 use colossus_core::contracts::{Error, Result};
 use globset::{GlobBuilder, GlobSet};
 
 use crate::base::invalid;
+use crate::platform::{IGNORES_CASE, with_slashes};
 
 /// The compiled globs, which match absolute paths.
 #[derive(Clone)]

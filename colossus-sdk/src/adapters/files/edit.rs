@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::sync::{Arc, MutexGuard};
 
-use crate::platform::lock_handle;
 use colossus_core::contracts::{Error, ErrorKind, FileChange, Result};
 use colossus_core::domain::{MARKER, lock};
 use colossus_core::gateway::{Call, FileEdit, Operation, Redactor};
@@ -18,6 +17,7 @@ use super::failure::tool_error;
 use super::target::Target;
 use crate::base::blocking;
 use crate::base::lock_wait::wait_for_lock;
+use crate::platform::lock_handle;
 
 /// The most that the files of a change may hold, before and after, for its diff to be shown.
 const MAX_SHOWN_BYTES: usize = 1 << 20;

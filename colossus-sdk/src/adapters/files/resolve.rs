@@ -3,7 +3,6 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use crate::platform;
 use colossus_core::contracts::{Error, ErrorKind, Result};
 
 use super::boundary::Boundary;
@@ -13,6 +12,7 @@ use super::names;
 use super::target::Target;
 use crate::adapters::links::follow_links_until;
 use crate::config::Mode;
+use crate::platform;
 
 const MAX_PATH_BYTES: usize = 4096;
 

@@ -5,13 +5,13 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::platform::{marks_in_folder, sync_dir};
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 use colossus_core::contracts::{Error, Result};
 
 use super::boundary::Boundary;
 use super::failure::tool_error;
+use crate::platform::{marks_in_folder, sync_dir};
 
 /// A path that the boundary has admitted.
 ///

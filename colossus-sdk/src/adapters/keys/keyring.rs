@@ -4,7 +4,6 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::platform::{self, KEYRING_REMEDY};
 use colossus_core::contracts::{Error, ErrorKind, Result, sha256_hex};
 use colossus_core::journal::{keys_used, random};
 use colossus_core::ports::{Anchor, Store};
@@ -15,6 +14,7 @@ use super::key_set::Keys;
 use super::secret::{Secret, decode};
 use crate::base::lock_wait::wait_for_lock;
 use crate::config::KeySettings;
+use crate::platform::{self, KEYRING_REMEDY};
 
 /// How long a person has to unlock the keyring.
 const UNLOCK_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(120);

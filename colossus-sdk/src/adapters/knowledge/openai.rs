@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use crate::adapters::Connector;
 use crate::adapters::http::{Endpoint, reported, unexpected};
 use crate::base::invalid;
-
 use crate::config::ProviderProfile;
 
 /// An embedding model behind an OpenAI-compatible server.

@@ -5,13 +5,13 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::platform::RealPath;
 use colossus_core::contracts::Result;
 use ignore::WalkBuilder;
 
 use super::failure::{cannot_read, invalid_input, too_large};
 use super::limits::MAX_FILES;
 use crate::adapters::secret_names::is_secret_name;
+use crate::platform::RealPath;
 
 /// A file of rules for what a package leaves out. It has the syntax of `.gitignore`, and
 /// overrides it.

@@ -5,8 +5,6 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Component, Path};
 
-use crate::platform;
-use crate::platform::RealPath;
 use colossus_core::contracts::{Result, sha256_hex};
 use colossus_core::ports::Signature;
 use flate2::Compression;
@@ -19,6 +17,8 @@ use super::folder::{self, Audience};
 use super::limits::{MAX_BYTES, MAX_FILES};
 use crate::adapters::keys::{Keys, is_genuine};
 use crate::home::{create_private_dir, decode_text};
+use crate::platform;
+use crate::platform::RealPath;
 use crate::platform::private_file;
 
 /// Where a plugin keeps its signature: in our extension folder, outside the digest that it signs.

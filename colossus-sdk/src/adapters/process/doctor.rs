@@ -5,7 +5,6 @@ use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use crate::platform::RealPath;
 use colossus_core::contracts::{Error, ErrorKind, Result};
 use tempfile::TempDir;
 
@@ -21,6 +20,7 @@ use crate::adapters::env_files::EnvFiles;
 use crate::adapters::files::Boundary;
 use crate::base::{Check, Report, blocking, invalid};
 use crate::config::{Backend, Sandbox, SandboxProfile};
+use crate::platform::RealPath;
 
 /// A temporary workspace, with files and a socket around it that a command must not reach.
 struct Trial {

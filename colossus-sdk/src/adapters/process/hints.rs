@@ -4,10 +4,8 @@
 //! in them.
 
 use std::collections::BTreeSet;
-
 use std::path::Path;
 
-use crate::platform::is_another_users;
 use colossus_core::domain::tail_within;
 
 use super::bounds::Bounds;
@@ -17,6 +15,7 @@ use super::layout::{Layout, Reach};
 use crate::adapters::links::follow_links;
 use crate::adapters::scratch::SANDBOX_HOME;
 use crate::config::SandboxProfile;
+use crate::platform::is_another_users;
 
 const MAX_HINTS: usize = 4;
 /// How much of the end of each stream is read.

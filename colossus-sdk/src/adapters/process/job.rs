@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::platform;
 use colossus_core::contracts::{Error, ErrorKind};
 use colossus_core::gateway::{Call, Redactor};
 
@@ -16,6 +15,7 @@ use super::bounds::Bounds;
 use super::shared_network::SharedNetwork;
 use super::unread::Unread;
 use crate::config::Backend;
+use crate::platform;
 
 /// A command, with all that is needed to start it.
 #[derive(Clone)]
@@ -118,6 +118,15 @@ impl Job {
         }
     }
 
+    /// Opens its stdin.
+    pub fn open_stdin(&self) -> io::Result<File> {
+        match &self.kind {
+            JobKind::Server(server) => server.streams[0].try_clone(),
+            JobKind::Hook(hook) => hook.input_file(),
+            _ => File::open(platform::NULL_DEVICE),
+        }
+    }
+
     /// Whether it outlasts the call that starts it.
     pub fn is_long_lived(&self) -> bool {
         matches!(self.kind, JobKind::Server(_) | JobKind::Background(_))
@@ -161,7 +170,7 @@ impl Job {
 impl HookJob {
     /// Makes a file with no name that holds the input. Unlike a pipe, it needs nobody to go on
     /// writing.
-    pub fn input_file(&self) -> io::Result<File> {
+    fn input_file(&self) -> io::Result<File> {
         let mut file = platform::unnamed_file()?;
         file.write_all(self.input.as_bytes())?;
         file.rewind()?;

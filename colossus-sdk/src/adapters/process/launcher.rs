@@ -1,7 +1,6 @@
 //! Takes one command from its layout to its result, on a thread of its own.
 
 use std::io;
-
 use std::sync::{Arc, Mutex};
 
 use colossus_core::contracts::{Error, ErrorKind, Result};
@@ -120,8 +119,13 @@ impl Launcher {
             permit,
         } = request;
         let bounds = &*self.bounds;
-        if system::NEEDS_PROOF && job.backend(bounds) == Backend::Native && !bounds.is_trial {
-            prove_once(&runtime)?;
+        match job.backend(bounds) {
+            Backend::Native if system::NEEDS_PROOF && !bounds.is_trial => prove_once(&runtime)?,
+            Backend::Oci if !system::HAS_OCI => {
+                let refusal = Error::new(ErrorKind::Config, "the oci back end needs Linux");
+                return Err(refusal.with_remedy("set sandbox.backend to native"));
+            }
+            _ => {}
         }
         let plan = self.plan(&job, &observer).map_err(cannot_start)?;
         let layout = plan.as_ref().map(|plan| &plan.layout);

@@ -8,8 +8,6 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::platform::RealPath;
-use crate::platform::lock_handle;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use bytes::Bytes;
@@ -26,6 +24,8 @@ use crate::base::blocking;
 use crate::base::lock_wait::{BUSY_DEADLINE, wait_for_lock};
 use crate::config::web_url;
 use crate::home::{Links, read_text};
+use crate::platform::RealPath;
+use crate::platform::lock_handle;
 
 const TOKEN_URL: &str = "https://auth.openai.com/oauth/token";
 const CLIENT_ID: &str = "app_EMoamEEZ73f0CkXaXp7hrann";

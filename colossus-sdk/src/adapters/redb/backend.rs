@@ -8,13 +8,13 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::platform::{FileId, file_id, file_id_at};
 use colossus_core::domain::lock;
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 
 use crate::base::lock_wait::retry_while_busy;
 use crate::config::Sharing;
+use crate::platform::{FileId, examine, file_id};
 
 /// The unit in which the file is copied and overwritten. It is the size of redb's smallest page.
 pub(super) const BLOCK_BYTES: usize = 4096;
@@ -79,7 +79,8 @@ impl StateFile {
     }
 
     fn is_at(&self, path: &Path) -> io::Result<bool> {
-        Ok(file_id_at(path)? == self.0.identity && path.symlink_metadata()?.len() > 0)
+        let (identity, metadata) = examine(path)?;
+        Ok(identity == self.0.identity && metadata.len() > 0)
     }
 
     /// Notes the file as lost if its header is gone.

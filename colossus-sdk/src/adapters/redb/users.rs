@@ -7,7 +7,6 @@
 use std::collections::HashSet;
 use std::io;
 use std::ops::Bound;
-
 use std::sync::{Arc, Mutex};
 
 use colossus_core::domain::lock;

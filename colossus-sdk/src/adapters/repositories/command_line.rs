@@ -5,7 +5,6 @@
 
 use std::ffi::OsStr;
 use std::mem::take;
-
 use std::path::{Path, PathBuf};
 
 use super::control::Control;

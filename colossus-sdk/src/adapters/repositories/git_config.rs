@@ -3,9 +3,10 @@
 //! Git itself is not asked. That would cost every command a process for each repository. A
 //! container may also lack Git, while the machine that shares the workspace has it.
 
-use crate::platform;
 use std::io::Read;
 use std::iter::Peekable;
+
+use crate::platform;
 
 use std::path::{Path, PathBuf};
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-
 use std::path::{Path, PathBuf};
 
 use super::command_line::named_files;

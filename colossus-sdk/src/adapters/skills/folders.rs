@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::platform::RealPath;
 use colossus_core::contracts::Result;
 
 use super::skill::{MAIN_FILE, Seal, Skill, SkillEntry, SkillOrigin, read};
 use crate::adapters::prompt_file::PromptFile;
 use crate::base::invalid;
+use crate::platform::RealPath;
 
 /// Where a project and a user keep them. Of two with one name, the later one counts.
 pub(crate) const SKILL_FOLDERS: [&str; 3] =

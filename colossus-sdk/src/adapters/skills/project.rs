@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::platform::RealPath;
 use colossus_core::contracts::{ErrorKind, Result, sha256_hex};
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +11,7 @@ use super::skill::{Seal, Skill, SkillEntry, SkillOrigin};
 use crate::adapters::Boundary;
 use crate::base::invalid;
 use crate::home::{Home, InstalledRecords};
+use crate::platform::RealPath;
 
 /// The home's record of a skill as it was when it was trusted.
 #[derive(Serialize, Deserialize)]

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::platform::RealPath;
 use colossus_core::contracts::{Error, ErrorKind, Result, sha256_hex};
 use ignore::WalkBuilder;
 use schemars::JsonSchema;
@@ -15,6 +14,7 @@ use crate::adapters::prompt_file::PromptFile;
 use crate::adapters::secret_names::is_secret_name;
 use crate::config::variables::expand_known;
 use crate::home::{Links, read_text};
+use crate::platform::RealPath;
 
 pub(super) const MAIN_FILE: &str = "SKILL.md";
 const MAX_FILE_BYTES: u64 = 4 << 20;

@@ -22,7 +22,6 @@ use crate::contracts::{
 };
 use crate::contracts::{RunInfo, RunStatus};
 use crate::gateway::{Call, notify};
-
 use crate::gateway::{EffectContext, Redactor, Watcher, spans};
 use crate::ports::Route;
 

@@ -4,13 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::request::{NewRun, OWN_INSTRUCTIONS};
-
 use super::runner::Runner;
-
 use crate::contracts::{
     Error, ErrorKind, Event, Result, RunId, RunInfo, Scope, Work, canonical_json, sha256_hex,
 };
-
 use crate::journal::Versioned;
 
 const MAX_KEY_BYTES: usize = 256;

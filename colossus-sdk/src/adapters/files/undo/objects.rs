@@ -7,7 +7,6 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use crate::platform::{sync_files, sync_folder};
 use colossus_core::ports::Protection;
 use flate2::Compression;
 use flate2::read::DeflateDecoder;
@@ -15,6 +14,7 @@ use flate2::write::DeflateEncoder;
 use tempfile::TempDir;
 
 use super::tree::{Content, Folder, Hash, hash_of, parse_hash};
+use crate::platform::{sync_files, sync_folder};
 
 const ENCRYPTION_CONTEXT: &[u8] = b"colossus.undo.v1";
 

@@ -7,13 +7,11 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use crate::platform::{create_link, path_from_bytes, set_mode_in, sync_dir, sync_files};
 use cap_std::fs::Dir;
 use colossus_core::contracts::{Error, ErrorKind, Result};
 
 use super::contents::{read_file, read_link};
 use super::net::{NetChange, State};
-
 use super::store::WorkspaceCopies;
 use super::tree::hash_of;
 use crate::adapters::files::boundary::Boundary;
@@ -22,6 +20,7 @@ use crate::adapters::files::diff;
 use crate::adapters::files::edit::EditLock;
 use crate::adapters::files::target::Target;
 use crate::home::create_private_dir;
+use crate::platform::{create_link, path_from_bytes, set_mode_in, sync_dir, sync_files};
 
 /// Once a preview is this long, it names the other files without their diffs.
 const MAX_DIFF_BYTES: usize = 4 << 20;

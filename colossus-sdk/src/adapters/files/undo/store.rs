@@ -19,7 +19,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use crate::platform::sync_folder;
 use async_trait::async_trait;
 use cap_std::fs::Dir;
 use colossus_core::contracts::{Error, ErrorKind, Result, RunId, SessionId};
@@ -39,6 +38,7 @@ use crate::base::blocking;
 use crate::base::lock_wait::retry_while_busy;
 use crate::home::{create_private_dir, sync_parent};
 use crate::platform::private_file;
+use crate::platform::sync_folder;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long a session's copies are kept after it last added one.

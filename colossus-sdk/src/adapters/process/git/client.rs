@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::platform::with_slashes;
 use colossus_core::contracts::{Error, ErrorKind, Result};
 use colossus_core::domain::MARKER;
 use colossus_core::gateway::Call;
@@ -14,6 +13,7 @@ use crate::adapters::process::command::CommandOutput;
 use crate::adapters::process::job::{Job, JobKind, Observer};
 use crate::adapters::process::runner::Runner;
 use crate::base::blocking;
+use crate::platform::with_slashes;
 
 /// A setting that Git lists only if it obeys the overrides, which it does from version 2.31.
 const OVERRIDES_MARK: &str = "colossus.overrides";

@@ -11,7 +11,6 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::ops::Range;
-
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;

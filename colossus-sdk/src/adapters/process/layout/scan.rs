@@ -6,18 +6,17 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
-
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
-use crate::platform;
-use crate::platform::RealPath;
 use colossus_core::domain::lock;
 use serde::{Deserialize, Serialize};
 
 use super::file_times::{CLOCK_TICK, change_time};
 use crate::adapters::files::Boundary;
+use crate::platform;
+use crate::platform::RealPath;
 
 /// The names of folders that tools fill with more than a command can afford to look at.
 const GENERATED: [&str; 4] = ["node_modules", "target", ".venv", "venv"];

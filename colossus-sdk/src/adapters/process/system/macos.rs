@@ -1,11 +1,11 @@
 //! Starts a command on macOS, under `sandbox-exec`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::process::Command;
 
-use colossus_core::contracts::{Error, ErrorKind, Result};
+use colossus_core::contracts::Result;
 use rustix::process::Pid;
 use tokio::runtime::Handle;
 use url::Url;
@@ -14,7 +14,7 @@ use super::seatbelt::Profile;
 use super::unix::pipes::Pipes;
 use super::unix::proxy::{HTTP_PROXY_PORT, Proxy, ProxyListener};
 use super::unix::shell::FILE_PROBES;
-use super::unix::wrapper::{Process, ProcessTable, Wrapper};
+use super::unix::wrapper::{Process, ProcessTable, Wrapper, descendants_among};
 use crate::adapters::process::bounds::Bounds;
 use crate::adapters::process::job::{Job, cannot_start};
 use crate::adapters::process::layout::{Layout, Plan};
@@ -27,6 +27,7 @@ use crate::sys::macos::{all_pids, process_info, spawn};
 
 /// Apple does not document the profiles' language, and changes it.
 pub(in crate::adapters::process) const NEEDS_PROOF: bool = true;
+pub(in crate::adapters::process) const HAS_OCI: bool = false;
 
 /// `/System` itself is not among them, because the users' files are mounted below it.
 pub(in crate::adapters::process) const SYSTEM_FOLDERS: &[&str] = &[
@@ -96,12 +97,6 @@ impl System {
         runtime: &Handle,
     ) -> Result<Started> {
         let started = match layout {
-            Some(_) if job.backend(bounds) == Backend::Oci => {
-                return Err(
-                    Error::new(ErrorKind::Config, "the oci back end needs Linux")
-                        .with_remedy("set sandbox.backend to native"),
-                );
-            }
             Some(layout) => start_confined(bounds, job, layout, runtime),
             None => {
                 start_wrapper(Vec::new(), job, variables::of_job(bounds, job)).map(Started::alone)
@@ -199,29 +194,25 @@ impl ProcessTable for Processes {
     /// No process can adopt orphans here. So this finds those of the root's session, and their
     /// descendants.
     fn descendants(&self, root: Pid) -> Vec<Process> {
-        let root = root.as_raw_pid();
-        let mut children_by_parent: HashMap<i32, Vec<Process>> = HashMap::new();
-        for pid in all_pids().into_iter().filter(|pid| *pid != root) {
-            let Some(info) = process_info(pid) else {
-                continue;
-            };
-            let parent = if info.session == root {
-                root
+        let root_id = root.as_raw_pid();
+        let others = all_pids().into_iter().filter(|pid| *pid != root_id);
+        let with_parents = others.filter_map(|pid| {
+            let info = process_info(pid)?;
+            let parent = if info.session == root_id {
+                root_id
             } else {
                 info.parent
             };
-            children_by_parent.entry(parent).or_default().push(Process {
-                pid,
-                resident_bytes: info.resident_bytes,
-            });
-        }
-        let mut descendants = children_by_parent.remove(&root).unwrap_or_default();
-        let mut next = 0;
-        while let Some(process) = descendants.get(next) {
-            descendants.extend(children_by_parent.remove(&process.pid).unwrap_or_default());
-            next += 1;
-        }
-        descendants
+            let resident_bytes = info.resident_bytes;
+            Some((
+                parent,
+                Process {
+                    pid,
+                    resident_bytes,
+                },
+            ))
+        });
+        descendants_among(with_parents, root, |process| process.pid)
     }
 
     fn proportional_bytes(&self, process: &Process) -> u64 {

@@ -19,16 +19,20 @@ mod unix;
 mod windows;
 
 #[cfg(target_os = "linux")]
-pub(super) use linux::{CONTROL, NEEDS_PROOF, PROBES, SYSTEM_FOLDERS, System, probe_variables};
+pub(super) use linux::{
+    CONTROL, HAS_OCI, NEEDS_PROOF, PROBES, SYSTEM_FOLDERS, System, probe_variables,
+};
 #[cfg(target_os = "macos")]
-pub(super) use macos::{CONTROL, NEEDS_PROOF, PROBES, SYSTEM_FOLDERS, System, probe_variables};
+pub(super) use macos::{
+    CONTROL, HAS_OCI, NEEDS_PROOF, PROBES, SYSTEM_FOLDERS, System, probe_variables,
+};
 #[cfg(unix)]
 pub(super) use unix::shell::{SHELL, probe_argv, reads_as_bash_does, shell_argv};
 #[cfg(windows)]
 pub(super) use {
     command_line::reads_as_bash_does,
     windows::{
-        CONTROL, NEEDS_PROOF, PROBES, SHELL, SYSTEM_FOLDERS, System, probe_argv, probe_variables,
-        shell_argv,
+        CONTROL, HAS_OCI, NEEDS_PROOF, PROBES, SHELL, SYSTEM_FOLDERS, System, probe_argv,
+        probe_variables, shell_argv,
     },
 };

@@ -9,13 +9,12 @@ use landlock::{ABI, Access, AccessFs, BitFlags, Ruleset, RulesetAttr, RulesetErr
 use rustix::process::{WaitOptions, getegid, geteuid, waitpid};
 
 use super::launch::{Launch, c_string};
-use crate::adapters::process::shared_network::Namespaces;
-
 use super::machine::{DEVICES, ROOT_CAPABILITIES, SYSTEM_INFORMATION};
 use super::{broker, filter, mounts};
 use crate::adapters::process::bounds::Bounds;
 use crate::adapters::process::job::Job;
 use crate::adapters::process::layout::{Layout, Reach};
+use crate::adapters::process::shared_network::Namespaces;
 use crate::adapters::process::system::unix::proxy::HTTP_PROXY_PORT;
 use crate::adapters::process::variables::Surroundings;
 use crate::adapters::scratch::SANDBOX_HOME;

@@ -17,5 +17,7 @@ mod start;
 mod tree;
 
 pub(in crate::adapters::process) use machine::SYSTEM_FOLDERS;
-pub(in crate::adapters::process) use probes::{CONTROL, NEEDS_PROOF, PROBES, probe_variables};
+pub(in crate::adapters::process) use probes::{
+    CONTROL, HAS_OCI, NEEDS_PROOF, PROBES, probe_variables,
+};
 pub(in crate::adapters::process) use start::System;

@@ -8,6 +8,8 @@ use crate::adapters::process::system::unix::shell::FILE_PROBES;
 /// Whether the probes must pass before the first command runs. Here the kernel confirms each step
 /// that confines a command.
 pub(in crate::adapters::process) const NEEDS_PROOF: bool = false;
+/// Whether a command can run in a container.
+pub(in crate::adapters::process) const HAS_OCI: bool = true;
 
 /// A line that must succeed in the sandbox. Otherwise a probe's failure would prove nothing.
 pub(in crate::adapters::process) const CONTROL: &str = "echo a >file";

@@ -2,13 +2,11 @@
 //!
 //! A cgroup would be exact, but none is delegated to an ordinary process.
 
-use std::collections::HashMap;
-
 use procfs_core::FromRead;
 use procfs_core::process::{SmapsRollup, Stat};
 use rustix::process::Pid;
 
-use crate::adapters::process::system::unix::wrapper::{Process, ProcessTable};
+use crate::adapters::process::system::unix::wrapper::{Process, ProcessTable, descendants_among};
 
 /// The list of processes in /proc.
 pub(super) struct Proc;
@@ -29,19 +27,8 @@ impl ProcessTable for Proc {
 
 /// The live descendants of `root`, which must be a process that adopts its orphans.
 fn descendants(root: Pid) -> Vec<Stat> {
-    let mut children_by_parent: HashMap<i32, Vec<Stat>> = HashMap::new();
-    for stat in all_pids().filter_map(stat).filter(is_alive) {
-        children_by_parent.entry(stat.ppid).or_default().push(stat);
-    }
-    let mut descendants = children_by_parent
-        .remove(&root.as_raw_pid())
-        .unwrap_or_default();
-    let mut next = 0;
-    while let Some(process) = descendants.get(next) {
-        descendants.extend(children_by_parent.remove(&process.pid).unwrap_or_default());
-        next += 1;
-    }
-    descendants
+    let alive = all_pids().filter_map(stat).filter(is_alive);
+    descendants_among(alive.map(|stat| (stat.ppid, stat)), root, |stat| stat.pid)
 }
 
 /// Whether a process or thread is `root` or descends from it.

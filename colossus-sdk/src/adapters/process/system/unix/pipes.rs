@@ -1,9 +1,7 @@
 //! The pipes between the host and a command's wrapper.
 
-use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-
 use std::time::Duration;
 
 use crate::adapters::process::job::Job;
@@ -42,11 +40,7 @@ impl Pipes {
         let (report_reader, report_writer) = io::pipe()?;
         let (lifeline_reader, lifeline) = io::pipe()?;
 
-        let stdin = match (streams, job.hook()) {
-            (Some([stdin, _]), _) => high_copy(stdin.as_fd())?,
-            (None, Some(hook)) => high_copy(hook.input_file()?.as_fd())?,
-            (None, None) => high_copy(File::open("/dev/null")?.as_fd())?,
-        };
+        let stdin = high_copy(job.open_stdin()?.as_fd())?;
         let stdout = streams.map_or(stdout_writer.as_fd(), |[_, stdout]| stdout.as_fd());
         let child_ends = [
             stdin,

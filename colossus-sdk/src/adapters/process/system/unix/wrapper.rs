@@ -5,6 +5,7 @@
 //!
 //! The wrapper's descriptor 3 is its lifeline, a pipe from the host. Descriptor 4 takes its report.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -49,6 +50,26 @@ pub(in crate::adapters::process::system) trait ProcessTable {
 pub(in crate::adapters::process::system) struct Process {
     pub pid: i32,
     pub resident_bytes: u64,
+}
+
+/// Picks the descendants of `root` from pairs of a parent's id and a process.
+pub(in crate::adapters::process::system) fn descendants_among<T>(
+    processes: impl Iterator<Item = (i32, T)>,
+    root: Pid,
+    pid_of: impl Fn(&T) -> i32,
+) -> Vec<T> {
+    let mut children_by_parent: HashMap<i32, Vec<T>> = HashMap::new();
+    for (parent, process) in processes {
+        children_by_parent.entry(parent).or_default().push(process);
+    }
+    let mut children_of = |pid| children_by_parent.remove(&pid).unwrap_or_default();
+    let mut descendants = children_of(root.as_raw_pid());
+    let mut next = 0;
+    while let Some(process) = descendants.get(next) {
+        descendants.extend(children_of(pid_of(process)));
+        next += 1;
+    }
+    descendants
 }
 
 /// A running wrapper. Dropping it ends the whole tree, and reaps the wrapper.

@@ -7,6 +7,6 @@ mod start;
 mod tree;
 
 pub(in crate::adapters::process) use shell::{
-    CONTROL, NEEDS_PROOF, PROBES, SHELL, probe_argv, probe_variables, shell_argv,
+    CONTROL, HAS_OCI, NEEDS_PROOF, PROBES, SHELL, probe_argv, probe_variables, shell_argv,
 };
 pub(in crate::adapters::process) use start::{SYSTEM_FOLDERS, System};

@@ -11,6 +11,7 @@ pub(in crate::adapters::process) const SHELL: &str =
 
 /// Whether an access list holds depends on the file system, and on the machine's policies.
 pub(in crate::adapters::process) const NEEDS_PROOF: bool = true;
+pub(in crate::adapters::process) const HAS_OCI: bool = false;
 
 pub(in crate::adapters::process) const PROBES: &[&[Probe]] = &[&[
     Probe {

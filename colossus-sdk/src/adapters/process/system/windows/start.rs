@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::fs::File;
 use std::io;
 use std::os::windows::io::OwnedHandle;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use colossus_core::contracts::{Error, ErrorKind, Result};
+use colossus_core::contracts::Result;
 use colossus_core::domain::lock;
 use tokio::runtime::Handle;
 
@@ -51,12 +50,7 @@ impl System {
             let tree = Token::own().and_then(|token| start(job, &variables, &token, None));
             return Ok(Started::alone(tree.map_err(cannot_start)?));
         };
-        if job.backend(bounds) == Backend::Oci {
-            return Err(
-                Error::new(ErrorKind::Config, "the oci back end needs Linux")
-                    .with_remedy("set sandbox.backend to native"),
-            );
-        }
+
         let tree = self
             .start_confined(bounds, job, layout)
             .map_err(cannot_start)?;
@@ -119,11 +113,7 @@ fn start(
     let (stdout_reader, stdout_writer) = io::pipe()?;
     let (stderr_reader, stderr_writer) = io::pipe()?;
     let streams = job.server().map(|server| &*server.streams);
-    let stdin = match (streams, job.hook()) {
-        (Some([stdin, _]), _) => stdin.try_clone()?,
-        (None, Some(hook)) => hook.input_file()?,
-        (None, None) => File::open("NUL")?,
-    };
+    let stdin = job.open_stdin()?;
     let stdout: OwnedHandle = match streams {
         Some([_, stdout]) => stdout.try_clone()?.into(),
         None => stdout_writer.into(),
