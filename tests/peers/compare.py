@@ -17,6 +17,8 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import platform
+import shutil
 import statistics
 import subprocess
 import sys
@@ -88,9 +90,20 @@ def colossus(*args: str, keys: Json | None = None) -> Callable[[Path, str, int],
     return command
 
 
+def script(path: Path) -> Callable[[Path, str, int], list[str]]:
+    def command(state: Path, url: str, conversations: int) -> list[str]:
+        state.chmod(0o700)
+        return [str(path), str(conversations), str(state)]
+
+    return command
+
+
 READ = {"read": ("read_file", {"path": "a.txt"}, CONTENT)}
 CODEX = next(ROOT.glob("codex/node_modules/@openai/codex-*/vendor/*/bin/codex"), ROOT / "codex/missing")
 BUILT = Path(os.environ.get("CARGO_TARGET_DIR", "target")).resolve() / "release"
+STATIC = BUILT.parent / f"{platform.machine()}-unknown-linux-musl/release/colossus"
+PYTHON = ROOT / "python/bin/python"
+NODE = Path(shutil.which("node") or "missing") if (ROOT / "node").exists() else ROOT / "node/missing"
 OWN = {
     "read": ("filesystem_read", {"path": "a.txt"}, CONTENT),
     "shell": ("shell_run", {"command": "echo ok$((6*7))"}, "ok42"),
@@ -102,6 +115,11 @@ PEERS = {
     "colossus_keys": Peer(
         BUILT / "colossus", colossus("--output", "human", "run", "go", keys=KEYS), OWN, concurrent=False
     ),
+    "colossus_static": Peer(STATIC, colossus("--output", "human", "run", "go"), OWN, concurrent=False),
+    "python": Peer(PYTHON, script(HERE / "python/own_peer.py"), READ),
+    "agents": Peer(PYTHON, script(HERE / "python/agents_peer.py"), READ),
+    "typescript": Peer(NODE, script(ROOT / "node/own_peer.mjs"), READ),
+    "ai_sdk": Peer(NODE, script(ROOT / "node/ai_peer.mjs"), READ),
     "rig": Peer(ROOT / "rig/release/rig-peer", lambda state, url, n: [str(n)], READ),
     "floor": Peer(ROOT / "floor/release/floor-peer", lambda state, url, n: [str(state)], READ, concurrent=False),
     "io_harness": Peer(

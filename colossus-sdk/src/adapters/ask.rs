@@ -9,6 +9,8 @@ use serde::Deserialize;
 
 use crate::base::{Cx, Tool};
 
+pub(crate) const NAME: &str = "user.ask";
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Arguments {
@@ -24,7 +26,7 @@ pub(crate) fn tool(answer: Answerer) -> Tool {
     let description = "Ask the user a question, and wait for the answer.";
     Tool::new(
         ActionClass::None,
-        "user.ask",
+        NAME,
         description,
         async move |Arguments { question }, cx: Cx| {
             // A person is asked one thing at a time.

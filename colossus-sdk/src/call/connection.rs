@@ -191,9 +191,13 @@ impl Relay {
         let follower = self.connection.follower.clone();
         let mut is_stopping = false;
         loop {
+            // Such a run is cancelled only by its own control.
+            let is_detached = follower.detaches_run && self.run.is_some();
             let message = tokio::select! {
                 message = messages.next() => message,
-                () = follower.halt.stopped(), if !is_stopping => {
+                // The worker then does with the run as it does for any client that has gone.
+                () = follower.left(), if is_detached => None,
+                () = follower.halt.stopped(), if !is_stopping && !is_detached => {
                     is_stopping = true;
                     self.to_worker.cancel();
                     continue;
@@ -253,7 +257,10 @@ impl Relay {
             let panicked = || Error::new(ErrorKind::Tool, "the client's code panicked part-way");
             let answer = answer.unwrap_or_else(|_| Err(panicked()));
             open.withdrawn.suspend();
-            open.send(FromClient::Answer { id, answer });
+            // The code that was to answer has gone with its follower, so this is not its answer.
+            if !(connection.follower.detaches_run && connection.follower.has_left()) {
+                open.send(FromClient::Answer { id, answer });
+            }
         });
     }
 
@@ -308,6 +315,7 @@ async fn answer(
         ClientRequest::Approval(approval) => approve(connection, *approval).boxed(),
         ClientRequest::Question(asked) => ask_user(connection, asked.question).boxed(),
         ClientRequest::GoalCheck(goal) => check_goal(&connection.follower, *goal).boxed(),
+        ClientRequest::ScriptedTurn(_) | ClientRequest::RunEnd(_) => return Err(not_offered()),
     };
     open.withdrawn.unless_stopped(answering).await
 }

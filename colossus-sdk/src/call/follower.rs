@@ -56,6 +56,21 @@ impl Follower {
         DrainLoop::new(true, self.halt.clone(), self.events.clone())
     }
 
+    /// Whether it has stopped listening to events.
+    #[cfg(feature = "worker")]
+    pub fn has_left(&self) -> bool {
+        self.events.as_ref().is_some_and(Watcher::is_closed)
+    }
+
+    /// Completes when it stops listening to events.
+    #[cfg(feature = "worker")]
+    pub async fn left(&self) {
+        match &self.events {
+            Some(events) => events.closed().await,
+            None => std::future::pending().await,
+        }
+    }
+
     /// Says that the call was accepted. If nobody listens for that, `run` is returned, and the
     /// call must keep it until the run ends.
     #[must_use]

@@ -1,8 +1,10 @@
 //! What a client and the runtime send each other during a call, on any transport.
 
+use std::sync::Arc;
+
 use colossus_core::contracts::{
-    Answer, Approval, Attachment, Error, ErrorKind, GoalInfo, HookPoint, Result, RunEvent, RunId,
-    SessionId, ToolResult,
+    Answer, Approval, Attachment, Error, ErrorKind, GoalInfo, HookPoint, Message, ModelSettings,
+    Result, RunEvent, RunId, SessionId, ToolResult,
 };
 use colossus_core::domain::ActionClass;
 use colossus_core::gateway::ToolUse;
@@ -91,6 +93,10 @@ client_requests! {
     "question.ask": Question(Question) -> QuestionAnswer,
     /// Asks whether a goal is complete, after one of its iterations.
     "goal.check": GoalCheck(Box<GoalInfo>) -> GoalVerdict,
+    /// Asks for the next turn of a model that the client scripts.
+    "model.turn": ScriptedTurn(Box<ScriptedRequest>) -> ScriptedTurn,
+    /// Runs a task that a tool or a hook left with `cx.on-run-end`. The run waits for the answer.
+    "run.end": RunEnd(RunEndTask) -> (),
 }
 
 /// A tool whose code is in the client.
@@ -111,7 +117,7 @@ pub(crate) struct ClientTool {
 }
 
 /// A hook whose code is in the client.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ClientHook {
     /// What the journal and the model are told of it.
@@ -180,7 +186,13 @@ pub(crate) struct CallDetails {
     pub session_id: Option<SessionId>,
     /// The run's context, if it has one.
     pub context: Option<Value>,
+    /// The `local_context` in the options of the call that started the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub local_context: Option<u64>,
 }
+
+/// A run's local context, if that is a value which its client keeps under this number.
+pub(crate) struct ClientValue(pub u64);
 
 impl CallDetails {
     /// The details of the call that `cx` belongs to.
@@ -191,6 +203,10 @@ impl CallDetails {
             run_id: cx.run_id(),
             session_id: cx.session_id(),
             context: cx.0.context(),
+            local_context: cx
+                .local_context()
+                .ok()
+                .map(|value: Arc<ClientValue>| value.0),
         }
     }
 }
@@ -249,6 +265,52 @@ pub(crate) struct GoalVerdict {
     /// What is still missing, for the model.
     #[serde(default)]
     pub reason: String,
+}
+
+/// What a scripted model is sent for one turn.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ScriptedRequest {
+    /// The role that the model has.
+    pub role: String,
+    /// The system text.
+    pub instructions: String,
+    /// The names of the tools on offer.
+    pub tools: Vec<String>,
+    /// The conversation, with tool results as the model sees them.
+    pub messages: Vec<Message>,
+    /// The settings that the run chose.
+    pub settings: ModelSettings,
+}
+
+/// What a scripted model does in one turn. Its parts are streamed in this order.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ScriptedTurn {
+    /// A summary of reasoning, which only a run that asks for summaries shows.
+    pub reasoning: String,
+    pub text: String,
+    pub calls: Vec<ScriptedCall>,
+    /// How long to wait before each piece of the stream.
+    pub delay_ms: u64,
+    /// The tokens that the reply reports. Without them, they are estimated.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+/// A scripted model's call of a tool.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ScriptedCall {
+    pub tool: String,
+    pub arguments: Value,
+}
+
+/// A task of the client's, for when a run stops.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RunEndTask {
+    /// The client's number for it.
+    pub task: u64,
 }
 
 /// Writes a request, a reply or an answer as JSON.

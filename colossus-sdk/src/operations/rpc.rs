@@ -1,7 +1,7 @@
 //! The messages of JSON-RPC 2.0.
 
 use colossus_core::contracts::{Error, ErrorKind, Result};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::base::run_reply::ErrorReply;
@@ -80,10 +80,13 @@ impl Incoming {
                 "a message is not an object",
                 "send one object on each line, and no batch",
             )),
-            Err(cause) => invalid(Code::ParseError.because(
-                format!("a line is not JSON: {cause}"),
-                "send one message on each line, in UTF-8",
-            )),
+            Err(cause) => Self::Invalid {
+                id: call_named_in(line).unwrap_or_default(),
+                failure: Code::ParseError.because(
+                    format!("a line is not JSON: {cause}"),
+                    "send one message on each line, in UTF-8",
+                ),
+            },
         })
     }
 
@@ -119,15 +122,23 @@ impl Incoming {
             (_, Some(result)) => Ok(result),
             _ => return invalid(id, "the message has no `method`, `result` or `error`"),
         };
-        let number = id
-            .as_ref()
-            .and_then(Value::as_str)
-            .and_then(|id| id.strip_prefix(REQUEST_ID_PREFIX));
         Self::Answer {
-            id: number.and_then(|number| number.parse().ok()),
+            id: id.as_ref().and_then(Value::as_str).and_then(request_number),
             answer,
         }
     }
+}
+
+/// The id of a call whose parameters alone cannot be read, as when they are nested too deeply.
+pub(super) fn call_named_in(line: &[u8]) -> Option<Value> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        id: Value,
+        #[serde(rename = "method")]
+        _method: String,
+    }
+    let Envelope { id, .. } = serde_json::from_slice(line).ok()?;
+    Some(id).filter(|id| id.is_string() || id.is_number())
 }
 
 /// The id of the runtime's request that a line which cannot be read seems to answer.
@@ -172,7 +183,10 @@ pub(super) fn line_for(message: ToClient, call_id: &Value) -> Option<String> {
             event: happened,
         } => event(call_id, OperationEvent::new(cursor, happened)),
         ToClient::Request { id, request: asked } => {
-            let (method, params) = asked.to_json();
+            let (method, mut params) = asked.to_json();
+            if !call_id.is_null() {
+                params["$call"] = call_id.clone();
+            }
             request(id, method, params)
         }
         ToClient::Withdrawn(id) => notification(CANCEL, json!({"id": request_id(id)})),
@@ -184,12 +198,13 @@ pub(super) fn line_for(message: ToClient, call_id: &Value) -> Option<String> {
     Some(line)
 }
 
-fn event(call_id: &Value, event: OperationEvent) -> String {
+/// The line for an event of a call. `event` has the fields `cursor` and `event`.
+pub(super) fn event(call_id: &Value, event: impl Serialize) -> String {
     #[derive(Serialize)]
-    struct Params<'a> {
+    struct Params<'a, E> {
         request: &'a Value,
         #[serde(flatten)]
-        event: OperationEvent,
+        event: E,
     }
     notification(
         "event",
@@ -198,6 +213,11 @@ fn event(call_id: &Value, event: OperationEvent) -> String {
             event,
         },
     )
+}
+
+/// The number in the id of one of the runtime's requests.
+pub(super) fn request_number(id: &str) -> Option<u64> {
+    id.strip_prefix(REQUEST_ID_PREFIX)?.parse().ok()
 }
 
 fn request_id(number: u64) -> String {

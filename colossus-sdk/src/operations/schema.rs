@@ -4,7 +4,7 @@ use colossus_core::contracts::Result;
 use serde_json::{Map, Value, json};
 
 use super::call::StreamEvent;
-use super::sidecar::initialize_schema;
+use super::sidecar::{initialize_schema, sidecar_request_schemas};
 use crate::call::messages::client_request_schemas;
 use crate::call::row::{Effect, Row, reply_schema};
 use crate::ops::table::{self, TABLE};
@@ -13,7 +13,7 @@ use crate::ops::table::{self, TABLE};
 ///
 /// Under `operations`, each has the JSON Schemas `request`, `reply` and, if it streams, `event`.
 /// `client_requests` has what the runtime can ask of a client, and `initialize` has a sidecar's
-/// first message.
+/// first message. `sidecar_requests` has what else only a sidecar takes.
 pub fn schema() -> Value {
     let operations: Map<_, _> = TABLE
         .values()
@@ -23,6 +23,7 @@ pub fn schema() -> Value {
         "operations": operations,
         "client_requests": client_request_schemas(),
         "initialize": initialize_schema(),
+        "sidecar_requests": sidecar_request_schemas(),
     })
 }
 

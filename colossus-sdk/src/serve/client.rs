@@ -33,7 +33,6 @@ struct Pending {
 struct Waiter {
     answer: oneshot::Sender<Result<Value>>,
     /// The call of a tool or a hook that the request is for, if any.
-    #[cfg_attr(not(feature = "worker"), expect(dead_code))]
     cx: Option<Cx>,
 }
 
@@ -44,16 +43,9 @@ impl PendingAnswers {
         waiter.is_some_and(|waiter| waiter.answer.send(answer).is_ok())
     }
 
-    /// Shows the progress of the tool or hook that an open request is for.
-    #[cfg(feature = "worker")]
-    pub fn show_progress(&self, id: u64, text: &str) {
-        let cx = lock(&self.0)
-            .waiting
-            .get(&id)
-            .and_then(|waiter| waiter.cx.clone());
-        if let Some(cx) = cx {
-            cx.progress(text);
-        }
+    /// The call of a tool or a hook that an open request is for.
+    pub fn cx_of(&self, id: u64) -> Option<Cx> {
+        lock(&self.0).waiting.get(&id)?.cx.clone()
     }
 
     /// Says that the client will answer nothing more.
@@ -105,6 +97,12 @@ impl ClientLink {
     /// Whether the client can still be asked.
     pub fn is_open(&self) -> bool {
         !self.outgoing.is_closed() && !lock(&self.pending.0).is_closed
+    }
+
+    /// Passes on a message of another link's.
+    #[cfg(all(feature = "ai-sdk", feature = "ag-ui"))]
+    pub fn forward(&self, message: ToClient) {
+        let _ = self.outgoing.send(message);
     }
 
     /// Sends a request and waits for its answer. Dropping the future withdraws the request.

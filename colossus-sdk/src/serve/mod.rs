@@ -5,6 +5,6 @@ mod client;
 mod running;
 mod served;
 
-pub(crate) use client::{ClientLink, PendingAnswers};
+pub(crate) use client::{ClientLink, NoAnswer, PendingAnswers};
 pub(crate) use running::{Progress, RunningCall};
 pub(crate) use served::{CallControl, ClientOffer, ServedCall};

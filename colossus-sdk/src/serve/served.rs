@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use colossus_core::agent::Halt;
-use colossus_core::contracts::{Answer, Approval, Caller, Result, Scope};
+use colossus_core::contracts::{Answer, Approval, Caller, LocalContext, Result, Scope};
 #[cfg(feature = "worker")]
 use colossus_core::contracts::{Error, ErrorKind};
 use colossus_core::domain::lock;
-use colossus_core::ports::Client;
+use colossus_core::ports::{Approver, Client};
 use colossus_core::work::HostCheck;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use serde_json::Value;
@@ -20,18 +20,18 @@ use super::backlog::Backlog;
 use super::client::{ClientLink, PendingAnswers};
 use super::running::{Progress, RunningCall};
 use crate::call::messages::{
-    ApprovalAnswer, ClientHook, ClientRequest, ClientTool, GoalVerdict, HookSubject, Question,
-    QuestionAnswer, ToClient,
+    ApprovalAnswer, ClientHook, ClientRequest, ClientTool, ClientValue, GoalVerdict, HookSubject,
+    Question, QuestionAnswer, ToClient,
 };
 use crate::call::row::{Effect, Row};
-use crate::call::{Follower, Local, RunControl, Target};
+use crate::call::{Follower, RunControl, Target};
 
 /// How long a full backlog is waited for, in all, until the client has caught up. A burst of large
 /// results can fill it even if the client reads at once.
 const TIME_TO_CATCH_UP: Duration = Duration::from_secs(1);
 
 /// What a client will answer during a call.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ClientOffer {
     /// The tools that it gives the run which the call starts or resumes.
     pub tools: Vec<ClientTool>,
@@ -40,6 +40,8 @@ pub(crate) struct ClientOffer {
     pub approvals: bool,
     pub questions: bool,
     pub goal_checks: bool,
+    /// Its name for a value that it keeps for that run.
+    pub local_context: Option<u64>,
     /// It is the owner, and approves of the change that an administrative operation makes.
     pub consent: bool,
 }
@@ -55,7 +57,7 @@ pub(crate) struct ServedCall {
 impl ServedCall {
     /// Starts a call. It fails only if the request does not fit the operation.
     pub fn start(
-        mut local: Local,
+        mut target: Target,
         row: &'static Row,
         request: Value,
         mut offer: ClientOffer,
@@ -75,12 +77,17 @@ impl ServedCall {
                 .map(|declared| link.hook(declared))
                 .collect(),
             detaches_run: true,
+            local_context: offer
+                .local_context
+                .map(ClientValue)
+                .map(LocalContext::new)
+                .unwrap_or_default(),
             ..Follower::default()
         };
         offer.consent &= row.effect == Effect::Administer;
-        local.agent.client = Some(Arc::new(OfferingClient { link, offer }));
-        let caller = local.agent.caller.clone();
-        let call = RunningCall::start(&Target::Local(local), row, request, follower)?;
+        OfferingClient { link, offer }.attend(&mut target);
+        let caller = target.caller().clone();
+        let call = RunningCall::start(&target, row, request, follower)?;
 
         let control = Arc::new(CallControl {
             caller,
@@ -240,19 +247,19 @@ impl Forwarder {
         let progress = loop {
             let has_begun = self.call.has_begun;
             tokio::select! {
-            // The call's own events come first, so that a request follows what led to it.
-            biased;
-            progress = self.call.next() => break progress?,
-            () = self.added.closed() => return None,
-            () = std::future::ready(()), if has_begun && !self.held.is_empty() => {
-                                return self.held.pop_front();
-                            }
-            Some(request) = self.requests.recv() => {
-                                if has_begun || is_about_prompt(&request) {
-                                    return Some(request);
-                                }
-                                self.held.push_back(request);
-                            }
+                // The call's own events come first, so that a request follows what led to it.
+                biased;
+                progress = self.call.next() => break progress?,
+                () = self.added.closed() => return None,
+                () = std::future::ready(()), if has_begun && !self.held.is_empty() => {
+                    return self.held.pop_front();
+                }
+                Some(request) = self.requests.recv() => {
+                    if has_begun || is_about_prompt(&request) {
+                        return Some(request);
+                    }
+                    self.held.push_back(request);
+                }
             }
         };
         let message = match progress {
@@ -284,6 +291,35 @@ fn is_about_prompt(message: &ToClient) -> bool {
 struct OfferingClient {
     link: ClientLink,
     offer: ClientOffer,
+}
+
+impl OfferingClient {
+    /// Has a target put its approvals and questions to this client.
+    fn attend(self, target: &mut Target) {
+        let client = Arc::new(self);
+        match target {
+            Target::Local(local) => local.agent.client = Some(client),
+            #[cfg(feature = "worker")]
+            Target::Remote(remote) => {
+                if client.offer.approvals {
+                    remote.connection.approver = Some(client.clone());
+                }
+                if client.offer.questions {
+                    remote.connection.answerer = Some(Arc::new(move |question| {
+                        let client = client.clone();
+                        Box::pin(async move { client.ask(question).await })
+                    }));
+                }
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Approver for OfferingClient {
+    async fn answer(&self, approval: Approval) -> Answer {
+        self.approve(approval).await.unwrap_or(Answer::Deny)
+    }
 }
 
 #[async_trait]

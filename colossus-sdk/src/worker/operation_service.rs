@@ -118,6 +118,7 @@ impl Service {
             questions: attendance.prompts,
             goal_checks: call.checks_goals,
             consent: call.consent,
+            local_context: None,
             hooks: call
                 .hooks
                 .into_iter()
@@ -168,7 +169,9 @@ async fn read_client(
                 Ok(())
             }
             Some(client_message::Kind::Progress(progress)) => {
-                answers.show_progress(progress.id, &progress.text);
+                if let Some(cx) = answers.cx_of(progress.id) {
+                    cx.progress(&progress.text);
+                }
                 Ok(())
             }
             Some(client_message::Kind::Steer(text)) => control.steer(text),

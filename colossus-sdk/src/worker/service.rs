@@ -15,7 +15,7 @@ use super::bearer::authenticate;
 use super::questions::PendingQuestions;
 use crate::call::messages::ToClient;
 use crate::call::row::{Access, Row};
-use crate::call::{Local, ServingWorker};
+use crate::call::{Local, ServingWorker, Target};
 use crate::grpc::metadata::{INSTANCE_KEY, WORKSPACE_KEY, workspace_mark};
 use crate::serve::{ClientOffer, PendingAnswers, ServedCall};
 
@@ -152,7 +152,7 @@ impl Service {
         } else {
             None
         };
-        let mut call = ServedCall::start(local, row, request, offer, answers)?;
+        let mut call = ServedCall::start(Target::Local(local), row, request, offer, answers)?;
         let keep_slot = move |_: &ToClient| {
             let _held = &slot;
         };

@@ -15,8 +15,8 @@ const CRATES: [(&str, &str); 3] = [
     ),
     (
         "colossus-sdk/src/lib.rs",
-        "ports sys platform base home config adapters compose call ops serve grpc api workflow operations \
-         worker ui mcp_server testing debug",
+        "ports sys platform base home config adapters compose call ops serve grpc api workflow \
+         worker ui testing operations mcp_server debug",
     ),
     (
         "colossus-bin/src/main.rs",

@@ -121,8 +121,12 @@ fn with_shared_definitions(mut description: Value) -> Value {
     {
         let prefix = if is_input { INPUT_PREFIX } else { "" };
         let shared_prefix = format!("{REFERENCE_PREFIX}{prefix}");
+        let own_place = format!("{shared_prefix}{}", schema["title"].as_str().unwrap());
         for_each_reference(schema, &mut |reference| {
-            *reference = reference.replace(REFERENCE_PREFIX, &shared_prefix);
+            *reference = match reference.as_str() {
+                "#" => own_place.clone(),
+                _ => reference.replace(REFERENCE_PREFIX, &shared_prefix),
+            };
         });
 
         let fields = schema.as_object_mut().unwrap();
@@ -162,6 +166,13 @@ fn one_entry_on_each_line(description: &Value) -> String {
             .collect();
         format!("  \"{name}\": {{\n{}\n  }}", lines.join(",\n"))
     };
-    let sections = ["operations", "client_requests", "initialize", "$defs"].map(write_section);
+    let sections = [
+        "operations",
+        "client_requests",
+        "initialize",
+        "sidecar_requests",
+        "$defs",
+    ]
+    .map(write_section);
     format!("{{\n{}\n}}\n", sections.join(",\n"))
 }

@@ -9,25 +9,27 @@ use colossus_core::agent::Halt;
 use colossus_core::contracts::{Error, ErrorKind, Result};
 use colossus_core::domain::lock;
 use futures_util::StreamExt;
-use futures_util::stream::BoxStream;
+use futures_util::stream::{self, BoxStream};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::initialize::{Initialize, Initialized};
+use super::initialize::{Initialize, Initialized, check_version};
+use super::requests::{self, SidecarCall};
+use super::workspace::Workspace;
 use crate::api::open::Open;
 use crate::api::underway::Underway;
-use crate::call::Local;
+
 use crate::call::messages::{ToClient, to_value};
-use crate::call::row::parse_request;
+use crate::call::row::{Row, parse_request};
 use crate::operations::lines::{Line, read_lines, write_lines};
 use crate::operations::rpc::{
-    CANCEL, Code, Failure, Incoming, line_for, request_named_in, response,
+    CANCEL, Code, Failure, Incoming, call_named_in, line_for, request_named_in, response,
 };
 use crate::ops::table;
-use crate::serve::{CallControl, ClientLink, ClientOffer, PendingAnswers, ServedCall};
+use crate::serve::{ClientLink, PendingAnswers};
 
 /// The most calls that can be under way at once.
 const MAX_CALLS: usize = 1024;
@@ -35,16 +37,6 @@ const MAX_CALLS: usize = 1024;
 const WAIT_FOR_SLOT: Duration = Duration::from_secs(1);
 /// How long the calls under way may go on after the input has ended.
 const GRACE: Duration = Duration::from_secs(2);
-
-/// The client owns the workspace, and is asked everything.
-const OFFER: ClientOffer = ClientOffer {
-    tools: Vec::new(),
-    hooks: Vec::new(),
-    approvals: true,
-    questions: true,
-    goal_checks: true,
-    consent: true,
-};
 
 /// Serves the table of operations as JSON-RPC 2.0, until `input` ends or the work is stopped.
 /// `colossus worker --stdio` is this function on its standard streams.
@@ -73,13 +65,21 @@ pub fn serve_stdio(
 }
 
 type OpenFor = Box<dyn FnMut(Option<&str>) -> Open + Send>;
+/// Cancels a call.
+type Control = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 /// The calls under way, by the JSON of their id.
-type Controls = Arc<Mutex<HashMap<String, Arc<CallControl>>>>;
+type Controls = Arc<Mutex<HashMap<String, Control>>>;
+
+/// What a method's name stands for.
+enum Called {
+    Operation(&'static Row),
+    Request(requests::Start),
+}
 
 struct Server {
     open: OpenFor,
-    /// `None` until `initialize` has succeeded.
-    workspace: Option<Local>,
+    /// `None` until `initialize` or `connect` has succeeded.
+    workspace: Option<Workspace>,
     output: mpsc::Sender<String>,
     answers: Arc<PendingAnswers>,
     /// For the tools that the client declares, which belong to no one call.
@@ -95,7 +95,7 @@ impl Server {
     fn new(open: OpenFor, output: mpsc::Sender<String>) -> Self {
         let answers = Arc::<PendingAnswers>::default();
         let (link, mut requests) = ClientLink::new(answers.clone());
-        let requests = futures_util::stream::poll_fn(move |context| requests.poll_recv(context));
+        let requests = stream::poll_fn(move |context| requests.poll_recv(context));
         let mut link_writer = JoinSet::new();
         link_writer.spawn(write_messages(requests.boxed(), None, output.clone(), None));
         Self {
@@ -127,15 +127,21 @@ impl Server {
 
     /// Lets short calls reply, and interrupts the rest so that they can be resumed.
     async fn finish(mut self) {
+        let target = self.workspace.take().map(|workspace| workspace.target);
+        let local = match target.as_ref().map(|target| target.local("be shut down")) {
+            // A worker must see at once that its client has gone. It goes on with the runs.
+            Some(Err(_)) => return,
+            opened => opened.and_then(Result::ok),
+        };
         self.answers.close();
         self.wait_for_calls().await;
-        if let Some(workspace) = self.workspace.take() {
-            workspace.agent.shut_down().await;
+        if let Some(local) = local {
+            local.agent.shut_down().await;
         }
         // What is left is no run, such as a watch.
         let controls: Vec<_> = lock(&self.controls).values().cloned().collect();
-        for control in controls {
-            let _ = control.cancel();
+        for cancel in controls {
+            let _ = cancel();
         }
         self.wait_for_calls().await;
     }
@@ -155,7 +161,9 @@ impl Server {
                 // If it was meant as an answer, its run must not wait for another. No request
                 // takes null for one.
                 let (Line::Whole(bytes) | Line::TooLong(bytes)) = &line;
-                if let Some(request) = request_named_in(bytes) {
+                if let Some(request) = request_named_in(bytes)
+                    && call_named_in(bytes).is_none()
+                {
                     self.answers.answer(request, Ok(Value::Null));
                 }
                 Some(response(&id, Err(failure)))
@@ -185,31 +193,43 @@ impl Server {
         params: Value,
     ) -> Result<Option<Value>, Failure> {
         match method {
-            "initialize" => self.initialize(params).await.map(Some),
+            "initialize" | "connect" => self.initialize(method, params).await.map(Some),
             CANCEL => self.cancel(params).map(|()| Some(Value::Null)),
-            _ => self
-                .start_operation(id, method, params)
-                .await
-                .map(|()| None),
+            _ => self.start_call(id, method, params).await.map(|()| None),
         }
     }
 
-    async fn initialize(&mut self, params: Value) -> Result<Value, Failure> {
+    async fn initialize(&mut self, method: &str, params: Value) -> Result<Value, Failure> {
         if self.workspace.is_some() {
             return Err(Code::InvalidRequest
                 .because("the workspace is open already", "start another sidecar"));
         }
-        let request: Initialize =
-            parse_request(params).map_err(|error| Code::InvalidParams.with(error))?;
-        let opening = async {
-            let builder = (self.open)(request.app.as_deref());
-            let colossus = request.apply(builder, &self.link)?.await?;
-            let local = colossus.target.local("be a sidecar")?;
-            to_value(Initialized::of(self.workspace.insert(local.clone())))
+        let wrong_request = |error| Code::InvalidParams.with(error);
+        let failed = |error| Code::OperationFailed.with(error);
+        check_version(&params).map_err(failed)?;
+        let opened = match method {
+            #[cfg(feature = "worker")]
+            "connect" => {
+                let request: super::connect::Connect =
+                    parse_request(params).map_err(wrong_request)?;
+                request.connect(&self.link).await
+            }
+            _ => {
+                let request: Initialize = parse_request(params).map_err(wrong_request)?;
+                let builder = (self.open)(request.app.as_deref());
+                request.open(builder, &self.link).await
+            }
         };
-        opening
-            .await
-            .map_err(|error| Code::OperationFailed.with(error))
+        let (target, offer) = opened.map_err(failed)?;
+        let reply = to_value(Initialized::of(&target).await).map_err(failed)?;
+        self.workspace = Some(Workspace {
+            target,
+            offer,
+            answers: self.answers.clone(),
+            link: self.link.clone(),
+            cx: None,
+        });
+        Ok(reply)
     }
 
     fn cancel(&self, params: Value) -> Result<(), Failure> {
@@ -221,21 +241,28 @@ impl Server {
             parse_request(params).map_err(|error| Code::InvalidParams.with(error))?;
         let control = lock(&self.controls).get(&id.to_string()).cloned();
         // A call that has ended meanwhile needs nothing.
-        let cancelled = control.map_or(Ok(()), |control| control.cancel());
+        let cancelled = control.map_or(Ok(()), |cancel| cancel());
         cancelled.map_err(|error| Code::OperationFailed.with(error))
     }
 
-    async fn start_operation(
+    async fn start_call(
         &mut self,
         id: Option<&Value>,
         method: &str,
-        params: Value,
+        mut params: Value,
     ) -> Result<(), Failure> {
-        let row = table::find(method).map_err(|error| Code::MethodNotFound.with(error))?;
-        let Some(workspace) = self.workspace.clone() else {
+        let wrong_request = |error| Code::InvalidParams.with(error);
+        let called = match requests::find(method) {
+            Some(start) => Called::Request(start),
+            None => Called::Operation(
+                table::find(method).map_err(|error| Code::MethodNotFound.with(error))?,
+            ),
+        };
+        let Some(workspace) = &self.workspace else {
             return Err(Code::InvalidRequest
                 .because("the workspace is not open", "send `initialize` first"));
         };
+        let workspace = workspace.for_request(&mut params).map_err(wrong_request)?;
         let key = id.map(Value::to_string);
         if key
             .as_ref()
@@ -246,17 +273,41 @@ impl Server {
                 "give each call an id of its own",
             ));
         }
-        self.wait_for_slot().await?;
+        // The calls under way may all be waiting for tools, so a tool's own calls need no slot.
+        if workspace.cx.is_none() {
+            self.wait_for_slot().await?;
+        }
+        while self.calls.try_join_next().is_some() {}
 
-        let call = ServedCall::start(workspace, row, params, OFFER, self.answers.clone())
-            .map_err(|error| Code::InvalidParams.with(error))?;
-        let listed = key.map(|key| ListedCall::new(&self.controls, key, call.control));
-        self.calls.spawn(write_messages(
-            call.messages,
-            id.cloned(),
-            self.output.clone(),
-            listed,
-        ));
+        let id = id.cloned();
+        let output = self.output.clone();
+        let (messages, cancel): (_, Control) = match called {
+            Called::Operation(row) => {
+                let call = workspace.start(row, params).map_err(wrong_request)?;
+                (call.messages, Arc::new(move || call.control.cancel()))
+            }
+            Called::Request(start) => {
+                let halt = Halt::default();
+                let call = SidecarCall {
+                    workspace,
+                    id: id.clone().unwrap_or_default(),
+                    output: output.clone(),
+                    halt: halt.clone(),
+                };
+                let reply = start(call, params).map_err(wrong_request)?;
+                let cancel = move || {
+                    halt.suspend();
+                    Ok(())
+                };
+                (
+                    stream::once(reply).map(ToClient::Reply).boxed(),
+                    Arc::new(cancel),
+                )
+            }
+        };
+        let listed = key.map(|key| ListedCall::new(&self.controls, key, cancel));
+        self.calls
+            .spawn(write_messages(messages, id, output, listed));
         Ok(())
     }
 
@@ -280,7 +331,7 @@ struct ListedCall {
 }
 
 impl ListedCall {
-    fn new(controls: &Controls, key: String, control: Arc<CallControl>) -> Self {
+    fn new(controls: &Controls, key: String, control: Control) -> Self {
         lock(controls).insert(key.clone(), control);
         Self {
             controls: controls.clone(),
@@ -305,7 +356,7 @@ async fn write_messages(
     while let Some(message) = messages.next().await {
         let line = match (&message, &call_id) {
             (ToClient::Request { .. } | ToClient::Withdrawn(_), _) => {
-                line_for(message, &Value::Null)
+                line_for(message, call_id.as_ref().unwrap_or(&Value::Null))
             }
             (_, None) => None,
             (ToClient::Reply(_), Some(id)) => {

@@ -36,6 +36,10 @@ impl Runner {
         self.caller().require(Scope::RunsExecute)?;
         let recorded = self.records.current_start_within(id).await?;
         let id = recorded.id;
+        if condition == Resumable::IfQueued {
+            // Taking the session in vain would make it busy for the program that has those terms.
+            self.check_own_terms(&recorded.start, id, recorded.session)?;
+        }
         let owner = match &recorded.start.grant {
             Some(grant) => self.acting_for(grant),
             None if recorded.actor == self.caller().id() => self.clone(),
@@ -122,21 +126,8 @@ impl Runner {
     /// tools or hooks as they were when it started.
     fn route_to_resume(&self, run: &OpenRun, session: SessionId) -> Result<Route> {
         let start = &run.start;
-        let lacks = |what: String| {
-            let cause = format!(
-                "run {} needs {what}, which this process does not have",
-                run.id
-            );
-            Error::new(ErrorKind::Config, cause).with_remedy(format!(
-                "resume it from the program that started it, or continue its session, \
-                 {session}, with a new prompt"
-            ))
-        };
-
-        let own = self.terms.missing(&start.origin.terms);
-        if !own.is_empty() {
-            return Err(lacks(own.join(" and ")));
-        }
+        let lacks = |what: String| cannot_resume_without(&what, run.id, session);
+        self.check_own_terms(start, run.id, session)?;
 
         // The role may lead to another model by now. The echo that stands in for no model would
         // give a wrong answer.
@@ -153,6 +144,15 @@ impl Runner {
         }
     }
 
+    /// Fails if this runner lacks any of the tools, hooks or other terms that were the run's own.
+    fn check_own_terms(&self, start: &RunStart, id: RunId, session: SessionId) -> Result<()> {
+        let missing = self.terms.missing(&start.origin.terms);
+        if missing.is_empty() {
+            return Ok(());
+        }
+        Err(cannot_resume_without(&missing.join(" and "), id, session))
+    }
+
     /// Names the tools of a run that this runner lacks, or has in another form.
     fn missing_tools(&self, start: &RunStart, route: &Route) -> Option<String> {
         let offered = self.offered_tools(route);
@@ -167,6 +167,14 @@ impl Runner {
             digests.find(|(tool, digest)| self.tools().has_changed(tool, **digest))?;
         Some(format!("the tool {changed} as it was when the run started"))
     }
+}
+
+fn cannot_resume_without(what: &str, id: RunId, session: SessionId) -> Error {
+    let cause = format!("run {id} needs {what}, which this process does not have");
+    Error::new(ErrorKind::Config, cause).with_remedy(format!(
+        "resume it from the program that started it, or continue its session, {session}, with a \
+         new prompt"
+    ))
 }
 
 fn not_resumable(id: RunId, session: SessionId) -> Error {
