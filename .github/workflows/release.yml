@@ -63,6 +63,7 @@ jobs:
         run: |
           (umask 077 && printenv MINISIGN_SECRET_KEY >"$RUNNER_TEMP/key")
           colossus-bin/install/release.sh --out release --no-build --secret-key "$RUNNER_TEMP/key"
+      - run: pipx install uv && colossus-sdk/package.sh release release
       - run: gh release create --draft --verify-tag "$GITHUB_REF_NAME" release/*
         env:
           GH_TOKEN: ${{ github.token }}

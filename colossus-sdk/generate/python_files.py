@@ -28,7 +28,8 @@ from api import (
 PRIMITIVES = {"any": "Any", "boolean": "bool", "integer": "int", "null": "None", "number": "float", "string": "str"}
 
 TYPES_HEAD = '''# pydantic copies a default that is a list.
-# ruff: noqa: RUF012"""What Colossus replies with, and the events that it streams."""
+# ruff: noqa: RUF012
+"""What Colossus replies with, and the events that it streams."""
 
 from __future__ import annotations
 

@@ -5,6 +5,6 @@ import globals from "globals";
 
 export default [
   js.configs.recommended,
-  { files: ["tests/web/**"], languageOptions: { globals: globals.node } },
+  { files: ["tests/web/**", "tests/peers/**"], languageOptions: { globals: globals.node } },
   { files: ["examples/service/**"], languageOptions: { globals: globals.browser } },
 ];
