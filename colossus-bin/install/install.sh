@@ -48,6 +48,7 @@ read_options() {
         [ -n "$value" ] || fail "$option needs a value" "see --help"
     done
     if [ -z "$from" ] || [ -z "$key" ] || [ -z "$prefix" ]; then
+        echo "install.sh needs --from and --public-key, and without HOME also --prefix" >&2
         usage >&2
         exit 2
     fi

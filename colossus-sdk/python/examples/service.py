@@ -18,7 +18,7 @@ from colossus_runtime import AsyncColossus, AsyncContext, AsyncPageResponse, Mod
 @tool(read=True)
 async def find_order(id: int, cx: AsyncContext) -> str:
     """Find one of the customer's orders."""
-    return f"Order {id} of {cx.caller} has shipped."
+    return f"Order {id} of {cx.user} has shipped."
 
 
 @tool

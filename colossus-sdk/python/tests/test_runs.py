@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, results
+from conftest import ROOT, results, until
 from pydantic import BaseModel, field_validator
 
 from colossus_runtime import (
@@ -132,6 +132,7 @@ def test_steering_and_cancelling(open_with):
     run.steer("In French")
     steered.set()
     session = run.result().session_id
+    assert run.steer("Too late") is False
     assert "In French" in model.requests[1].messages[-1].content
 
     with colossus.stream("More", session_id=session) as slow:
@@ -287,3 +288,18 @@ def test_replies_have_python_names_and_types(open_with):
     assert colossus.sessions.latest().created_at.tzinfo
     assert colossus.budget.usage(by_day=True)[0].tokens > 0
     assert colossus.state.doctor().ready
+
+
+def test_a_stream_that_is_dropped_half_read_is_cancelled_whatever_its_callers_scopes(open_with):
+    colossus = open_with(ScriptedModel().reply(text="a b " * 5000, delay_ms=100))
+    for _ in colossus.for_caller("ada", scopes=["runs:execute"]).stream("Go").text():
+        break
+    until(lambda: colossus.runs.list(within=True, status="cancelled"))
+
+
+def test_an_approval_is_asked_while_its_follower_is_busy(open_with):
+    model = ScriptedModel().reply(calls=[{"tool": "refund", "arguments": {"cents": 5}}], delay_ms=50).say("Done.")
+    colossus = open_with(model, tools=[refund], on_approval=lambda _: True)
+    run = colossus.stream("Refund")
+    colossus.runs.watch(run.started().run_id).result()
+    assert results(model) == ["paid 5"]

@@ -97,7 +97,8 @@ def test_closing_lets_a_change_end(open_with):
         return "changed"
 
     colossus = open_with(ScriptedModel().call("change", {}).say("Done."), tools=[change], allow=["change"])
-    next(event for event in colossus.stream("Go") if event.type == "tool_progress")
+    run = colossus.stream("Go")
+    next(event for event in run if event.type == "tool_progress")
     colossus.close()
     assert has_ended(sidecar_of(colossus))
     with pytest.raises(SidecarError, match="closed"):
@@ -167,7 +168,10 @@ def test_a_request_that_cannot_be_read_fails_and_the_handle_goes_on(open_with):
     for context in (deep, 10**400, object(), "x" * (33 << 20)):
         with pytest.raises(InvalidInputError):
             colossus.run("Hi", context=context)
-    with pytest.raises(InvalidInputError, match="sesion_id"):
+    with pytest.raises(InvalidInputError, match="credentials") as misplaced:
+        open_with(ScriptedModel(), credentials="sk-secret")
+    assert "sk-secret" not in str(misplaced.value)
+    with pytest.raises(TypeError, match="did you mean `session_id`"):
         colossus.run("Hi", sesion_id="x")
     with pytest.raises(InvalidInputError, match="more than one place"):
         open_with(ScriptedModel(), in_memory=True, state_dir="state")

@@ -142,6 +142,7 @@ def test_the_context_knows_the_run_and_acts_under_its_rules(open_with):
     assert "log.txt" in results(model)[0]
     assert (cx.caller, cx.run_id, cx.context) == ("app:test/user:ada", run.result().run_id, {"shop": 7})
     assert cx.local_context is connection
+    assert cx.user == "ada"
     assert cx.idempotency_key
     assert ended == [True]
     with pytest.raises(InvalidInputError, match="no longer running"):
@@ -187,3 +188,10 @@ def test_a_cancelled_change_is_recorded_as_it_really_ended(open_with):
         next(event for event in run if event.type == "tool_progress")
     assert colossus.sessions.messages(run.started().session_id)[-1].content == "stopped: True"
     assert colossus.effects.list() == []
+
+
+def test_a_change_whose_result_is_lost_has_still_happened(open_with):
+    model = ScriptedModel().call("pay", {}).say("Paid.")
+    open_with(model, tools=[tool(name="pay")(lambda: object())], allow=["pay"]).run("Pay")
+    result = model.requests[1].messages[-1]
+    assert (result.status, "its result is lost" in result.content) == ("completed", True)

@@ -81,7 +81,14 @@ pub(crate) fn parse_request<R: DeserializeOwned>(request: Value) -> Result<R> {
 }
 
 fn wrong_request(cause: &serde_path_to_error::Error<serde_json::Error>) -> Error {
-    let cause = colossus_core::domain::clip(&cause.to_string(), 1000).to_string();
+    let mut cause = cause.to_string();
+    // A string in the wrong place may be a secret.
+    if let Some((place, rest)) = cause.split_once("invalid type: string \"")
+        && let Some((_, expected)) = rest.rsplit_once("\", expected")
+    {
+        cause = format!("{place}invalid type: string, expected{expected}");
+    }
+    let cause = colossus_core::domain::clip(&cause, 1000);
     Error::new(
         ErrorKind::InvalidInput,
         format!("the request is wrong: {cause}"),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use colossus_core::agent::Halt;
-use colossus_core::contracts::{Answer, Approval, Caller, LocalContext, Result, Scope};
+use colossus_core::contracts::{Answer, Approval, LocalContext, Result, Scope};
 #[cfg(feature = "worker")]
 use colossus_core::contracts::{Error, ErrorKind};
 use colossus_core::domain::lock;
@@ -40,6 +40,8 @@ pub(crate) struct ClientOffer {
     pub approvals: bool,
     pub questions: bool,
     pub goal_checks: bool,
+    /// It may cancel the run that the call starts, whatever scopes the call's caller has.
+    pub may_cancel: bool,
     /// Its name for a value that it keeps for that run.
     pub local_context: Option<u64>,
     /// It is the owner, and approves of the change that an administrative operation makes.
@@ -85,12 +87,16 @@ impl ServedCall {
             ..Follower::default()
         };
         offer.consent &= row.effect == Effect::Administer;
+        let may_cancel = if offer.may_cancel {
+            Ok(())
+        } else {
+            target.caller().require(Scope::RunsControl)
+        };
         OfferingClient { link, offer }.attend(&mut target);
-        let caller = target.caller().clone();
         let call = RunningCall::start(&target, row, request, follower)?;
 
         let control = Arc::new(CallControl {
-            caller,
+            may_cancel,
             halt: call.halt.clone(),
             run: Mutex::default(),
         });
@@ -114,7 +120,8 @@ impl ServedCall {
 
 /// Lets a client cancel and steer its call.
 pub(crate) struct CallControl {
-    caller: Caller,
+    /// Why the client may not cancel a run, if it may not.
+    may_cancel: Result<()>,
     halt: Halt,
     run: Mutex<RunState>,
 }
@@ -132,7 +139,7 @@ impl CallControl {
     /// Cancels the call's run, which needs the scope `runs:control`, or stops its other work.
     pub fn cancel(&self) -> Result<()> {
         self.halt.suspend();
-        let may_cancel = self.caller.require(Scope::RunsControl);
+        let may_cancel = self.may_cancel.clone();
         let mut run = lock(&self.run);
         match &*run {
             RunState::Started(control) => may_cancel.map(|()| control.cancel()),

@@ -119,6 +119,7 @@ impl Service {
             goal_checks: call.checks_goals,
             consent: call.consent,
             local_context: None,
+            may_cancel: false,
             hooks: call
                 .hooks
                 .into_iter()

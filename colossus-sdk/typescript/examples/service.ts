@@ -13,7 +13,7 @@ const findOrder = tool({
   description: "Find one of the customer's orders",
   read: true,
   input: z.object({ id: z.number() }),
-  run: ({ id }, { caller }) => `Order ${id} of ${caller} has shipped.`,
+  run: ({ id }, { user }) => `Order ${id} of ${user} has shipped.`,
 });
 
 const redirectOrder = tool({

@@ -2,12 +2,13 @@
 
 import type { Warn } from "./calls.js";
 import type { Code } from "./code.js";
-import type { Connection, Request } from "./connection.js";
+import { encode, type Connection, type Request } from "./connection.js";
 import { Context } from "./context.js";
 import type * as inputs from "./generated/inputs.js";
 import type * as types from "./generated/types.js";
 import type { Callbacks } from "./options.js";
 import type { ScriptedModel } from "./testing.js";
+import type { Tool } from "./tool.js";
 
 const ANSWERS: readonly inputs.Answer[] = [
   "approve",
@@ -53,7 +54,7 @@ export class Answerer {
         const tool = found(own?.tools.get(name) ?? this.code.tools.get(name), name);
         const context = newContext();
         const output = (await tool.call(input, context)) ?? null;
-        return { output, attachments: context.attachments };
+        return this.#sendable(tool, { output, attachments: context.attachments });
       }
       case "hook.call": {
         const { name } = params as types.HookCallRequest;
@@ -83,6 +84,20 @@ export class Answerer {
       }
       default:
         throw new Error(`the app cannot answer ${request.method}`);
+    }
+  }
+
+  /** Returns a tool's result or, if that cannot be sent, what is to be said in its place. */
+  #sendable(tool: Tool, result: inputs.ToolOutput): inputs.ToolOutput {
+    try {
+      encode({ result });
+      return result;
+    } catch (cause) {
+      const lost = `${tool.declaration.name} did its work, but its result is lost: ${String(cause)}`;
+      if (tool.declaration.class === "read") throw new Error(lost, { cause });
+      // A model would repeat a change that seems to have failed.
+      this.warn(lost);
+      return { output: lost };
     }
   }
 

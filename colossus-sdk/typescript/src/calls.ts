@@ -27,6 +27,9 @@ export class Client {
   }
 
   start<Reply>(method: string, request: object, terms: CallTerms): Call<Reply> {
+    if (typeof request !== "object") {
+      throw new TypeError(`${method} takes its fields by name, such as { id }`);
+    }
     // It replaces any that the request has, so that no request can choose its caller.
     const $options = this.callers.length > 0 ? { callers: this.callers } : {};
     return this.connection.start(method, { ...request, $options }, terms);

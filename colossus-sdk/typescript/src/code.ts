@@ -39,6 +39,9 @@ export class RunCode extends Code {
 }
 
 function byName<Item extends Tool | Hook>(kind: string, items: readonly Item[]): Map<string, Item> {
+  if (!(Symbol.iterator in Object(items))) {
+    throw new ColossusError("invalid_input", `the ${kind}s are no array`, "put them in one");
+  }
   const named = new Map<string, Item>();
   for (const item of items) {
     if (!item?.declaration) {

@@ -149,7 +149,7 @@ export class Colossus extends Operations {
     const request = {
       prompt,
       attachments: attachments?.map(sentAttachment),
-      output_schema: options.output && jsonSchemaOf(options.output),
+      output_schema: options.output && jsonSchemaOf(options.output, "the output"),
     };
     return this.#follow("runs.start", request, options, keepsEvents);
   }

@@ -111,7 +111,7 @@ export class Connection {
     this.#requests.set(id, withdrawal);
     try {
       const result = await this.#answer(this, { ...request, signal: withdrawal.signal });
-      this.#process.send(encodeAnswer(id, result));
+      this.#process.send(encode({ id, result: result ?? null }));
     } catch (cause) {
       const kind = cause instanceof ColossusError ? cause.kind : "tool";
       const message = textOf(cause).slice(0, 64 << 10);
@@ -138,16 +138,8 @@ function textOf(thrown: unknown): string {
   return typeof thrown === "string" ? thrown : "it threw something that is no Error";
 }
 
-function encodeAnswer(id: string, result: unknown): string {
-  try {
-    return encode({ id, result: result ?? null });
-  } catch (cause) {
-    throw new Error(`it did its work, but its result is lost: ${textOf(cause)}`, { cause });
-  }
-}
-
 /** Writes a message as a line. Throws if the sidecar could not read it. */
-function encode(message: object): string {
+export function encode(message: object): string {
   let line: string;
   try {
     line = JSON.stringify({ jsonrpc: "2.0", ...message });

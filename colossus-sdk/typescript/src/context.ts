@@ -10,6 +10,8 @@ import { snakeFields, type CamelFields } from "./names.js";
 export class Context {
   /** On whose behalf it runs, such as `app:com.example.support/user:alice`. */
   readonly caller: string;
+  /** The name that `forCaller` was given. Within a tenant, that is the innermost one. */
+  readonly user: string | undefined;
   /** The run, unless the tool was called directly. */
   readonly runId: string | null;
   readonly sessionId: string | null;
@@ -31,6 +33,8 @@ export class Context {
   constructor(connection: Connection, request: Request, keepTask: (task: () => unknown) => number) {
     const details = request.params as types.ToolCallRequest;
     this.caller = details.caller;
+    const escapedUser = /\/user:([^/]*)$/.exec(details.caller)?.[1];
+    this.user = escapedUser?.replaceAll("%2F", "/").replaceAll("%25", "%");
     this.runId = details.run_id;
     this.sessionId = details.session_id;
     this.idempotencyKey = details.idempotency_key;

@@ -53,7 +53,9 @@ export class Hook {
     const decision = await this.check(...([...given, context] as never[]));
     if (decision === undefined) return { decision: "allow" };
     if (decision && typeof decision === "object") {
-      if ("refuse" in decision) return { decision: "refuse", reason: String(decision.refuse) };
+      if ("refuse" in decision && typeof decision.refuse === "string") {
+        return { decision: "refuse", reason: decision.refuse };
+      }
       if ("rewrite" in decision) return { decision: "rewrite", value: decision.rewrite };
     }
     throw new TypeError("a hook must return nothing, { refuse } or { rewrite }");

@@ -27,7 +27,7 @@ export class Model {
   /** @internal */
   static choiceOf(model: Model): object {
     if (model instanceof Model) return model.#choice;
-    const remedy = "use Model.preset or Model.openaiCompatible";
-    throw new ColossusError("invalid_input", "a model is no Model", remedy);
+    const message = "a model was not made by Model.preset or Model.openaiCompatible";
+    throw new ColossusError("invalid_input", message, "use one, or script a role in openWorkspace");
   }
 }

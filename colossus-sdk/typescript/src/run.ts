@@ -51,10 +51,17 @@ export class Run<Output = string> extends Stream<Finished<Output>> {
     return { runId: ids.run_id, sessionId: ids.session_id };
   }
 
-  /** Gives its model a message at the next turn. */
-  async steer(message: string): Promise<void> {
+  /** Gives its model a message at the next turn. Gives false if the run has ended first. */
+  async steer(message: string): Promise<boolean> {
     const { runId } = await this.started();
-    await this.#client.call("runs.steer", { id: runId, message });
+    try {
+      await this.#client.call("runs.steer", { id: runId, message });
+      return true;
+    } catch (error) {
+      const isInvalid = error instanceof ColossusError && error.kind === "invalid_input";
+      if (isInvalid && message.trim()) return false;
+      throw error;
+    }
   }
 }
 

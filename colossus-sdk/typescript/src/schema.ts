@@ -22,16 +22,23 @@ export interface Schema<Value = unknown> {
   };
 }
 
-export function jsonSchemaOf(schema: Schema): Record<string, unknown> {
+/** `subject` names the schema in an error. */
+export function jsonSchemaOf(schema: Schema, subject: string): Record<string, unknown> {
+  const fault = `${subject} cannot be written as a JSON Schema`;
   const converter = schema["~standard"]?.jsonSchema;
   if (!converter) {
     const remedy = "use zod 4.2 or later, or for Valibot its toStandardJsonSchema";
-    throw new ColossusError("invalid_input", "the schema cannot give a JSON Schema", remedy);
+    throw new ColossusError("invalid_input", fault, remedy);
   }
-  const converted = { ...converter.input({ target: "draft-2020-12" }) };
-  // Every byte is paid for on every turn.
-  delete converted["$schema"];
-  return converted;
+  try {
+    const converted = { ...converter.input({ target: "draft-2020-12" }) };
+    // Every byte is paid for on every turn.
+    delete converted["$schema"];
+    return converted;
+  } catch (cause) {
+    const remedy = "use only types that JSON has";
+    throw new ColossusError("invalid_input", `${fault} (${String(cause)})`, remedy, { cause });
+  }
 }
 
 /** Checks a value. The error has this kind, and starts with `fault`. */

@@ -1,7 +1,7 @@
 // Functions that a model can call.
 
 import type { Context } from "./context.js";
-import { ColossusError } from "./errors.js";
+import { ColossusError, OutcomeUnknownError } from "./errors.js";
 import type * as inputs from "./generated/inputs.js";
 import { jsonSchemaOf, parse, type Schema } from "./schema.js";
 
@@ -30,22 +30,40 @@ export interface Tool {
 
 /** Makes a tool. Colossus applies the rules, and records the call, before `run` is called. */
 export function tool<Input = Record<string, never>>(options: ToolOptions<Input>): Tool {
-  const { name, description, input, read, actionClass, idempotent, run } = options;
+  const { name, description, input, read, actionClass, idempotent, run, ...others } = options;
+  // Another library's option, such as `needsApproval`, must not seem to be in force.
+  const [unknown] = Object.keys(others);
+  if (unknown || typeof run !== "function") {
+    const fault = unknown ? `the unknown option \`${unknown}\`` : "no function `run`";
+    const remedy = "a tool has name, description, input, read, actionClass, idempotent and run";
+    throw new ColossusError("invalid_input", `${name} has ${fault}`, remedy);
+  }
   if (read && actionClass) {
     const message = `${name} has both \`read\` and \`actionClass\``;
     throw new ColossusError("invalid_input", message, "give one of them");
   }
+  const isRead = read || actionClass === "read";
   return {
     declaration: {
       name,
       description,
       idempotent,
       class: actionClass ?? (read ? "read" : "mutation"),
-      input_schema: input ? jsonSchemaOf(input) : { type: "object", properties: {} },
+      input_schema: input
+        ? jsonSchemaOf(input, `the input of ${name}`)
+        : { type: "object", properties: {} },
     },
     async call(given, context) {
-      if (!input) return run(given as Input, context);
-      return run(await parse(input, given, "invalid_input", "the arguments are wrong"), context);
+      const fault = "the arguments are wrong";
+      const parsed = input ? await parse(input, given, "invalid_input", fault) : (given as Input);
+      try {
+        return await run(parsed, context);
+      } catch (cause) {
+        // A request that is aborted may have been carried out.
+        const isAbort = cause instanceof Error && cause.name === "AbortError";
+        if (isRead || !isAbort) throw cause;
+        throw new OutcomeUnknownError(`${name} was aborted part-way`, undefined, { cause });
+      }
     },
   };
 }

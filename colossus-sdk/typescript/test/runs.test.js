@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Hook, OutcomeUnknownError, tool, VERSION } from "colossus-runtime";
 import { ScriptedModel } from "colossus-runtime/testing";
 import { z } from "zod";
@@ -133,6 +134,7 @@ test("a run is steered, and a cancelled change is recorded as it really ended", 
     if (event.type === "tool_progress") break;
   }
   assert.match(model.requests[1].messages.at(-1).content, /In French/);
+  assert.equal(await run.steer("Too late"), false);
   const messages = await colossus.sessions.messages({ id: (await run.started()).sessionId });
   assert.equal(messages.at(-1).content, "stopped in time");
 });
@@ -273,7 +275,10 @@ test("an edit is undone, and a workflow calls the app's tool", async () => {
   assert.equal(readFileSync("a.txt", "utf8"), "old");
 
   const metadata = { name: "track", version: "1.0.0" };
-  const steps = [{ id: "find", type: "tool", tool: "find_order", arguments: { id: 7 } }, { id: "tell", type: "emit", value: { state: "${{ steps.find.output }}" } }];
+  const steps = [
+    { id: "find", type: "tool", tool: "find_order", arguments: { id: 7 } },
+    { id: "tell", type: "emit", value: { state: "${{ steps.find.output }}" } },
+  ];
   const definition = {
     apiVersion: "colossus.dev/v1alpha1",
     kind: "Workflow",
@@ -283,4 +288,34 @@ test("an edit is undone, and a workflow calls the app's tool", async () => {
   };
   await colossus.workflow.register({ definition });
   assert.match(JSON.stringify((await colossus.workflow.run(metadata)).outputs), /shipped/);
+});
+
+test("a change that is aborted has an unknown outcome, and one whose result is lost has happened", async () => {
+  const change = (name, run) => tool({ name, description: name, run });
+  const tools = [
+    change("big", () => 1n),
+    change("slow", (_, cx) => (cx.progress(cx.user), sleep(600_000, null, { signal: cx.signal }))),
+  ];
+  const model = new ScriptedModel().call("big").call("slow");
+  const colossus = await open(model, { tools, allow: ["big", "slow"] });
+  const run = colossus.forCaller("a/b%2F", { scopes: ["runs:execute"] }).stream("Go");
+  let shown;
+  for await (const event of run) if ((shown = event).type === "tool_progress") break;
+
+  assert.equal(shown.text.trim(), "a/b%2F");
+  assert.equal(model.requests[1].messages.at(-1).status, "completed");
+  assert.deepEqual(
+    (await colossus.effects.list({ within: true })).map(({ action }) => action),
+    ["slow"],
+  );
+});
+
+test("a tool that would not do what it says is refused", () => {
+  const base = { name: "x", description: "x", run() {} };
+  assert.throws(
+    () => tool({ ...base, needsApproval: true }),
+    /x has the unknown option `needsApproval`/,
+  );
+  assert.throws(() => tool({ ...base, run: undefined }), /no function `run`/);
+  assert.throws(() => tool({ ...base, input: z.object({ at: z.date() }) }), /the input of x/);
 });

@@ -7,6 +7,7 @@ import itertools
 import threading
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from . import types
@@ -72,8 +73,7 @@ class Answerer:
             def work() -> None:
                 self._work(connection, request, job)
 
-            if not (job.is_prompt and call and call.offer_prompt(work)):
-                start_thread("colossus-callback", work)
+            start_thread("colossus-callback", partial(call.show_prompt, work) if job.is_prompt and call else work)
         except (LookupError, RuntimeError) as cause:
             connection.refuse(request, "tool", f"the app cannot answer {request.method}: {cause!r}")
 
@@ -183,6 +183,10 @@ class Answerer:
 
                 def run() -> None:
                     loop.run_until_complete(stopped)
+                    if unfinished := asyncio.all_tasks(loop):
+                        for task in unfinished:
+                            task.cancel()
+                        loop.run_until_complete(asyncio.wait(unfinished))
                     loop.close()
 
                 def stop() -> None:
@@ -205,7 +209,12 @@ def send_value(connection: Connection, request: Request, job: Job, value: object
     try:
         connection.answer(request, answer)
     except InvalidInputError as cause:
-        raise ColossusError(f"{job.name} did its work, but its result is lost: {cause}") from cause
+        lost = f"{job.name} did its work, but its result is lost: {cause}"
+        if not job.is_change:
+            raise ColossusError(lost) from cause
+        # A model would repeat a change that seems to have failed.
+        logger.warning("%s", lost)
+        connection.answer(request, {"output": lost})
 
 
 def send_error(connection: Connection, request: Request, job: Job, error: BaseException) -> None:

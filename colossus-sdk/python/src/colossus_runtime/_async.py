@@ -12,6 +12,7 @@ from . import types
 from ._async_calls import AsyncStream
 from ._async_operations import AsyncOperations, AsyncRunsOperations
 from ._client import Sidecar
+from ._errors import InvalidInputError
 from ._finished import Finished, finished_from
 from ._options import CallerOptions, ConnectOptions, OpenOptions, ResumeOptions, RunOptions, StrPath
 from ._pages import AsyncPages
@@ -156,6 +157,13 @@ class AsyncRun(AsyncStream[Finished[T]]):
         await wait_until_async(self._call, lambda: self._call.started)
         return types.StartedEvent.model_validate(self._call.started or self._call.reply())
 
-    async def steer(self, message: str) -> None:
-        """Gives its model a message at the next turn."""
-        await AsyncRunsOperations(self._client).steer((await self.started()).run_id, message)
+    async def steer(self, message: str) -> bool:
+        """Gives its model a message at the next turn. Returns false if the run has ended first."""
+        run_id = (await self.started()).run_id
+        try:
+            await AsyncRunsOperations(self._client).steer(run_id, message)
+        except InvalidInputError:
+            if not message.strip():
+                raise
+            return False
+        return True

@@ -28,8 +28,15 @@ class AsyncStream(Generic[T]):
         self._client = client
         self._call = call
         self._reply_type = reply_type
+        self._is_read = False
+
+    def __del__(self) -> None:
+        # Whoever has begun to read it, and then drops it, no longer wants it.
+        if self._is_read:
+            self.cancel()
 
     async def __aiter__(self) -> AsyncIterator[types.StreamEvent]:
+        self._is_read = True
         async for notification in events_of_async(self._call):
             self.cursor = notification["cursor"]
             yield read_as(types.StreamEvent, notification["event"])

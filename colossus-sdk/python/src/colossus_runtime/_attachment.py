@@ -21,7 +21,10 @@ class Attachment:
     def from_path(path: str | os.PathLike[str]) -> Attachment:
         return Attachment(Path(path).name, Path(path).read_bytes())
 
-    def _sent(self) -> inputs.SentAttachment:
-        if isinstance(self.content, str):
-            return {"name": self.name, "text": self.content}
-        return {"name": self.name, "base64": base64.b64encode(self.content).decode()}
+
+def sent_attachment(attachment: Attachment) -> inputs.SentAttachment:
+    if not isinstance(attachment, Attachment):
+        raise TypeError(f"a {type(attachment).__name__} is no attachment; use Attachment.from_path")
+    if isinstance(attachment.content, str):
+        return {"name": attachment.name, "text": attachment.content}
+    return {"name": attachment.name, "base64": base64.b64encode(attachment.content).decode()}

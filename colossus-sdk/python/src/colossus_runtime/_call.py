@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
+PROMPT_WAIT_SECONDS = 2
+
 
 class Call:
     """A call that has been sent. Its events wait here, so that one which is not read holds up no other."""
@@ -29,7 +31,8 @@ class Call:
         self.has_ended = False
         self.prompts: deque[Callable[[], None]] = deque()
         """The approvals and questions for a thread that follows the call."""
-        self.followers = 0
+        self.is_followed = False
+        """Whether a thread has waited for it."""
         self._keeps_events = keeps_events
         self._reply: Any = None
         self._error: ColossusError | None = None
@@ -45,14 +48,19 @@ class Call:
             self.events.append(notification)
             self._wake()
 
-    def offer_prompt(self, prompt: Callable[[], None]) -> bool:
-        """Leaves a prompt for a thread that follows the call, if there is one."""
+    def show_prompt(self, prompt: Callable[[], None]) -> None:
+        """Has the thread that follows the call run a prompt, since `input()` and Ctrl-C work there.
+
+        If that thread is busy with something else, this one runs it.
+        """
         with self.changed:
-            if not self.followers:
-                return False
-            self.prompts.append(prompt)
-            self._wake()
-            return True
+            if self.is_followed:
+                self.prompts.append(prompt)
+                self._wake()
+                if self.changed.wait_for(lambda: prompt not in self.prompts, PROMPT_WAIT_SECONDS):
+                    return
+                self.prompts.remove(prompt)
+        prompt()
 
     def end(self, reply: Any, error: ColossusError | None) -> None:
         with self.changed:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
 from ._answering import Answerer
+from ._attachment import sent_attachment
 from ._call import Call, Json
 from ._code import Code, RunCode
 from ._connection import Connection
 from ._errors import SidecarError, logger
 from ._model import Model
-from ._options import Callbacks, StrPath
+from ._options import Callbacks, OpenOptions, RunOptions, StrPath
 from ._record import adapter_of
 from ._schema import schema_of
 from ._version import __version__
@@ -55,6 +56,7 @@ class Sidecar:
 
     @staticmethod
     def for_workspace(path: StrPath, options: Mapping[str, Any], loop: asyncio.AbstractEventLoop | None) -> Sidecar:
+        check_names(options, ["app", *OpenOptions.__annotations__])
         # In one word, so that a name which starts with a dash is not taken for a flag.
         return Sidecar("initialize", [f"--workspace={os.fspath(path)}"], options, loop)
 
@@ -105,11 +107,12 @@ class Client:
         return self.start(method, required | given, keeps_events)
 
     def start_run(self, prompt: str, output: Any, options: Mapping[str, Any], keeps_events: bool) -> Call:
+        check_names(options, ["output", *RunOptions.__annotations__])
         request = {"prompt": prompt, **options}
         if output is not str:
             request["output_schema"] = schema_of(adapter_of(output))
         if "attachments" in request:
-            request["attachments"] = [attachment._sent() for attachment in request["attachments"]]
+            request["attachments"] = list(map(sent_attachment, request["attachments"]))
         return self._start_with_code("runs.start", request, keeps_events)
 
     def resume_run(self, id: str, options: Mapping[str, Any]) -> Call:
@@ -122,7 +125,18 @@ class Client:
         return self.start(method, request, keeps_events, code)
 
 
+def check_names(options: Mapping[str, Any], known: Iterable[str]) -> None:
+    """Refuses an unknown keyword here, since the sidecar would list its own fields and not this package's."""
+    for name in options.keys() - known:
+        import difflib
+
+        nearest = difflib.get_close_matches(name, known, 1, 0)[0]
+        raise TypeError(f"there is no option `{name}`; did you mean `{nearest}`?")
+
+
 def choice_of(model: object) -> object:
+    if isinstance(model, ScriptedModel):
+        raise TypeError("a run's own model cannot be scripted; give it a role with `models=` of open_workspace")
     if not isinstance(model, Model):
         raise TypeError(f"{type(model).__name__} is no Model; use Model.preset or Model.openai_compatible")
     return model._choice

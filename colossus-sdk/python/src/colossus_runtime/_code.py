@@ -23,6 +23,8 @@ class Code:
             if self.tools.setdefault(tool.name, tool) is not tool:
                 raise InvalidInputError(f"two tools are called {tool.name}", remedy="give one another name")
         for hook in hooks:
+            if not isinstance(hook, Hook):
+                raise TypeError(f"{hook!r} is no hook; decorate it with a method of Hook")
             if self.hooks.setdefault(hook.name, hook) is not hook:
                 raise InvalidInputError(f"two hooks are called {hook.name}", remedy="give one another name")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import inputs, types
-from ._attachment import Attachment
+from ._attachment import Attachment, sent_attachment
 from ._call import Call, Json
 from ._record import read_as
 from ._waiting import reply_of, reply_of_async, waker_of
@@ -26,6 +26,9 @@ class BaseContext:
         details = request.params
         self.caller: str = details["caller"]
         """On whose behalf it runs, such as `app:com.example.support/user:alice`."""
+        _, is_user, user = self.caller.rpartition("/user:")
+        self.user: str | None = user.replace("%2F", "/").replace("%25", "%") if is_user else None
+        """The name that `for_caller` was given. Within a tenant, that is the innermost one."""
         self.run_id: str | None = details["run_id"]
         """The run, unless the tool was called directly."""
         self.session_id: str | None = details["session_id"]
@@ -52,7 +55,7 @@ class BaseContext:
 
     def attach(self, attachment: Attachment) -> None:
         """Adds a file to the result that the model gets, if the tool succeeds."""
-        self._attachments.append(attachment._sent())
+        self._attachments.append(sent_attachment(attachment))
 
     def on_run_end(self, task: Callable[[], object]) -> None:
         """Has a function, sync or async, called when the run stops, however that is."""

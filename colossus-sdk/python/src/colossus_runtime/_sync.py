@@ -9,6 +9,7 @@ from typing_extensions import Self, Unpack
 
 from . import types
 from ._client import Sidecar
+from ._errors import InvalidInputError
 from ._finished import Finished, finished_from
 from ._options import CallerOptions, ConnectOptions, OpenOptions, ResumeOptions, RunOptions, StrPath
 from ._pages import Pages
@@ -145,6 +146,13 @@ class Run(Stream[Finished[T]]):
         wait_until(self._call, lambda: self._call.started)
         return types.StartedEvent.model_validate(self._call.started or self._call.reply())
 
-    def steer(self, message: str) -> None:
-        """Gives its model a message at the next turn."""
-        RunsOperations(self._client).steer(self.started().run_id, message)
+    def steer(self, message: str) -> bool:
+        """Gives its model a message at the next turn. Returns false if the run has ended first."""
+        run_id = self.started().run_id
+        try:
+            RunsOperations(self._client).steer(run_id, message)
+        except InvalidInputError:
+            if not message.strip():
+                raise
+            return False
+        return True

@@ -59,7 +59,9 @@ class Tool(Generic[P, R]):
             hint = hints.get(name, Any)
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f"a model cannot give `{parameter}` to {self.name}; use named parameters")
-            if hint is fitting_context:
+            if name == "self":
+                raise TypeError(f"{self.name} is a method; give an object's, as in tool(shop.{self.name})")
+            if hint in (fitting_context, fitting_context | None):
                 self._context_parameter = name
             elif hint in (Context, AsyncContext):
                 raise TypeError(

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ._call import Call, Json
-from ._process import start_thread
 
 if TYPE_CHECKING:
     import asyncio
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
 
 def wait_until(call: Call, is_ready: Callable[[], object]) -> None:
     """Blocks until `is_ready` holds or the call has ended, and shows its prompts meanwhile."""
+    call.is_followed = True
     try:
         while True:
             with call.changed:
@@ -24,6 +24,7 @@ def wait_until(call: Call, is_ready: Callable[[], object]) -> None:
                 if is_ready() or call.has_ended:
                     return
                 prompt = call.prompts.popleft()
+                call.changed.notify_all()
             prompt()
     except BaseException:
         stop(call)
@@ -38,34 +39,18 @@ def stop(call: Call) -> None:
             call.changed.wait(0.5)
 
 
-@contextmanager
-def following(call: Call) -> Iterator[None]:
-    """Has the call's approvals and questions asked in this thread, where `input()` and Ctrl-C work."""
-    with call.changed:
-        call.followers += 1
-    try:
-        yield
-    finally:
-        with call.changed:
-            call.followers -= 1
-            while call.prompts and not (call.followers or call.has_ended):
-                start_thread("colossus-callback", call.prompts.popleft())
-
-
 def reply_of(call: Call) -> Any:
-    with following(call):
-        wait_until(call, lambda: False)
+    wait_until(call, lambda: False)
     return call.reply()
 
 
 def events_of(call: Call) -> Generator[Json, None, None]:
     """Yields a call's notifications, and then raises its error if it has one."""
-    with following(call):
-        while True:
-            wait_until(call, lambda: call.events)
-            if not call.events:
-                break
-            yield call.events.popleft()
+    while True:
+        wait_until(call, lambda: call.events)
+        if not call.events:
+            break
+        yield call.events.popleft()
     call.reply()
 
 

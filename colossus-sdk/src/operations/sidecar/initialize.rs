@@ -153,6 +153,7 @@ impl Initialize {
             questions: self.answers_questions,
             goal_checks: true,
             consent: true,
+            may_cancel: true,
             ..ClientOffer::default()
         };
         Ok((colossus.target, offer))

@@ -89,6 +89,9 @@ struct Server {
     /// A task for each call, which writes its messages.
     calls: JoinSet<()>,
     controls: Controls,
+    /// A wait for a slot has failed, and half of the calls have yet to end. No call waits
+    /// meanwhile, because no answer or cancellation is read during a wait.
+    is_overloaded: bool,
 }
 
 impl Server {
@@ -107,6 +110,7 @@ impl Server {
             _link_writer: link_writer,
             calls: JoinSet::new(),
             controls: Controls::default(),
+            is_overloaded: false,
         }
     }
 
@@ -313,11 +317,14 @@ impl Server {
 
     async fn wait_for_slot(&mut self) -> Result<(), Failure> {
         while self.calls.try_join_next().is_some() {}
-        if self.calls.len() < MAX_CALLS
-            || timeout(WAIT_FOR_SLOT, self.calls.join_next()).await.is_ok()
-        {
+        self.is_overloaded &= self.calls.len() > MAX_CALLS / 2;
+        if self.calls.len() < MAX_CALLS {
             return Ok(());
         }
+        if !self.is_overloaded && timeout(WAIT_FOR_SLOT, self.calls.join_next()).await.is_ok() {
+            return Ok(());
+        }
+        self.is_overloaded = true;
         let cause = format!("the sidecar has its limit of {MAX_CALLS} calls under way");
         let error = Error::new(ErrorKind::RateLimited, cause).with_remedy("wait for one to end");
         Err(Code::OperationFailed.with(error))
