@@ -2,15 +2,17 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
+
+use serde_json::Value;
 
 use crate::connection::Connection;
 use crate::error::{Error, Result};
 use crate::handlers::{Answer, Approval, Handlers};
 use crate::settings::{ApprovalMode, BuiltinTools, Initialize, Model};
 use crate::sidecar::Sidecar;
-use crate::tool::Tool;
+use crate::tool::{Tool, ToolError};
 
 /// The choices for a [`Sidecar`] that has not been started.
 ///
@@ -21,6 +23,7 @@ pub struct Builder {
     program: Option<PathBuf>,
     workspace: Option<PathBuf>,
     environment: Vec<(OsString, OsString)>,
+    stderr: Option<Stdio>,
     initialize: Initialize,
     handlers: Handlers,
 }
@@ -106,6 +109,18 @@ impl Builder {
         self
     }
 
+    /// Sets a field of `initialize` that has no method here. `colossus api schema` lists them.
+    pub fn setting(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.initialize.others.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sends the sidecar's standard error elsewhere than to this process's.
+    pub fn stderr(mut self, place: impl Into<Stdio>) -> Self {
+        self.stderr = Some(place.into());
+        self
+    }
+
     /// Offers the model a tool of yours.
     pub fn tool(mut self, tool: Tool) -> Self {
         self.handlers.tools.insert(tool.name.clone(), tool.clone());
@@ -135,6 +150,19 @@ impl Builder {
         self
     }
 
+    /// Answers each of the sidecar's requests that has no other handler, from its method and its
+    /// parameters. Their `$call` is the [`id`](crate::Call::id) of the call that it belongs to.
+    ///
+    /// If the request is withdrawn meanwhile, the handler's future is dropped.
+    pub fn on_request<Work: Future<Output = Result<Value, ToolError>> + Send + 'static>(
+        mut self,
+        handler: impl FnOnce(String, Value) -> Work + Clone + Send + Sync + 'static,
+    ) -> Self {
+        let boxed = move |(method, params)| Box::pin(handler.clone()(method, params)) as _;
+        self.handlers.other = Some(Box::new(boxed));
+        self
+    }
+
     /// Starts the sidecar, and returns once it has opened the workspace. The sidecar shares this
     /// process's standard error, and the handlers run in the current Tokio runtime.
     ///
@@ -146,6 +174,9 @@ impl Builder {
         };
         let mut command = Command::new(&program);
         command.args(["worker", "--stdio"]).envs(self.environment);
+        if let Some(place) = self.stderr {
+            command.stderr(place);
+        }
         if let Some(folder) = self.workspace {
             // In one word, so that a name which starts with a dash is not taken for a flag.
             let mut option = OsString::from("--workspace=");

@@ -40,6 +40,11 @@ impl Call {
         })
     }
 
+    /// The number by which the sidecar's requests name this call.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
     /// Waits for the next event, or returns `None` once the call has ended. No event is lost if
     /// the future is dropped.
     pub async fn next(&mut self) -> Option<Event> {

@@ -118,6 +118,11 @@ impl Connection {
         }
     }
 
+    /// Why no call can be made any more, if that is so.
+    pub fn failure(&self) -> Option<Error> {
+        self.state().failure.clone()
+    }
+
     /// Closes the sidecar's stdin after the lines that wait, which ends it.
     pub fn close(&self) {
         self.state().input = None;

@@ -63,6 +63,7 @@ pub(crate) struct Handlers {
     pub tools: HashMap<String, Tool>,
     pub approval: Option<Handler<Approval, Answer>>,
     pub question: Option<Handler<String, Option<String>>>,
+    pub other: Option<Handler<(String, Value), Result<Value, ToolError>>>,
 }
 
 impl Handlers {
@@ -122,7 +123,10 @@ impl Handlers {
                 let answer = handler(String::deserialize(&params["question"])?).await;
                 Ok(json!({"answer": answer}))
             }
-            _ => Err(format!("the client has no handler for {method}").into()),
+            _ => match &self.other {
+                Some(handler) => handler((method.into(), params)).await,
+                None => Err(format!("the client has no handler for {method}").into()),
+            },
         }
     }
 }

@@ -19,6 +19,8 @@ pub(crate) struct Initialize {
     pub instructions: Option<String>,
     pub approval_mode: Option<ApprovalMode>,
     pub state_dir: Option<PathBuf>,
+    #[serde(flatten)]
+    pub others: serde_json::Map<String, serde_json::Value>,
 }
 
 /// A model and the way to reach it.

@@ -66,6 +66,11 @@ impl Sidecar {
         &self.opened
     }
 
+    /// Why no call can be made any more, as after the process has ended.
+    pub fn failure(&self) -> Option<Error> {
+        self.process.connection.failure()
+    }
+
     /// The id of the sidecar's process.
     pub fn process_id(&self) -> u32 {
         self.process.id

@@ -278,8 +278,13 @@ fn connector(
 ) -> Connector {
     let configured_bundle = document.network.ca_bundle_path.clone();
     let ca_bundle = options.ca_bundle.take().or(configured_bundle);
-    let credentials = Credentials::new(take(&mut options.credentials), home, redactor.clone())
-        .with_sources(take(&mut options.token_sources));
+    let vault_home = home.for_vault_of(&options.caller);
+    let credentials = Credentials::new(
+        take(&mut options.credentials),
+        &vault_home,
+        redactor.clone(),
+    )
+    .with_sources(take(&mut options.token_sources));
     Connector::new(credentials, ca_bundle.map(|path| workspace.join(path)))
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use colossus_core::contracts::Result;
+use colossus_core::contracts::{Caller, Result};
 
 use crate::base::invalid;
 use crate::platform::{self, Exposure};
@@ -22,6 +22,14 @@ impl Home {
     #[cfg(feature = "keyring")]
     pub fn given(&self) -> Option<PathBuf> {
         self.0.clone()
+    }
+
+    /// Returns the folder that has a caller's vault. Desktop does not share the user's.
+    pub fn for_vault_of(&self, caller: &Caller) -> Self {
+        if caller.id() == Caller::desktop().id() {
+            return Self(self.0.as_ref().map(|home| home.join("desktop")));
+        }
+        Self(self.0.clone())
     }
 
     /// Returns the path if it is absolute, without checking that it is safe.

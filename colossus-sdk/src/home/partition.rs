@@ -140,7 +140,7 @@ pub(crate) fn global_memories(home: &Path, caller: &Caller) -> Option<PathBuf> {
     Some(home.join("memories").join(program).join("state.redb"))
 }
 
-/// Names the folder of the command line or of an app. It fails for any other caller.
+/// Names the folder of the command line, of Desktop or of an app. It fails for any other caller.
 fn program_folder(caller: &Caller) -> Result<PathBuf> {
     let is_plain = |id: &str| {
         (1..=128).contains(&id.len())
@@ -150,7 +150,7 @@ fn program_folder(caller: &Caller) -> Result<PathBuf> {
                 .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
     };
     match caller.id().split_once(':') {
-        Some(("cli", _)) => Ok("cli".into()),
+        Some((interface @ ("cli" | "desktop"), _)) => Ok(interface.into()),
         Some(("app", id)) if is_plain(id) => Ok(Path::new("apps").join(id)),
         _ => Err(
             invalid(format!("{} cannot name a folder in the home", caller.id())).with_remedy(

@@ -19,6 +19,14 @@ pub(crate) struct WholeMessage {
     attachments: Vec<Attachment>,
 }
 
+/// Some of a session's messages.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct MessagePage {
+    messages: Vec<Message>,
+    /// If there are earlier ones, the `before` that lists them.
+    earlier: Option<u64>,
+}
+
 operations!(
     /// Creates a session. No model is called, and nothing is charged.
     #[operation("sessions.new", Application, Write)]
@@ -113,6 +121,23 @@ operations!(
     #[operation("sessions.messages", Application, Read)]
     async fn list_messages(local: &Local, id: SessionId) -> Result<Vec<Message>> {
         local.agent.records().messages(id).await
+    }
+
+    /// Lists the messages of a session's latest prompts, oldest first. Its cost does not grow with
+    /// the session.
+    #[operation("sessions.latest-messages", Application, Read)]
+    async fn latest_messages(
+        local: &Local,
+        id: SessionId,
+        /// How many prompts to list, each with all that followed it. The default is 100.
+        limit: Option<usize>,
+        /// The `earlier` of the page after.
+        before: Option<u64>,
+    ) -> Result<MessagePage> {
+        let turns = local.page(limit, None::<SessionId>)?.limit;
+        let records = local.agent.records();
+        let (messages, earlier) = records.latest_messages(id, turns, before).await?;
+        Ok(MessagePage { messages, earlier })
     }
 
     /// Lists a session's messages, oldest first, each with the content of its attachments.

@@ -36,7 +36,7 @@ export interface SidecarOptions extends Callbacks {
 type Filled = "version" | "tools" | "hooks" | "models" | "scripted_roles" | `answers_${string}`;
 
 export interface OpenOptions
-  extends SidecarOptions, CamelFields<Omit<inputs.Initialize, Filled | "app">> {
+  extends SidecarOptions, CamelFields<Omit<inputs.Initialize, Filled | "app" | "desktop">> {
   /**
    * Your app's id, such as `com.example.support`, under which its state is kept. With `null`, the
    * configuration and the state are those of the `colossus` command.

@@ -77,6 +77,12 @@ impl Caller {
         Self::named("cli", "local")
     }
 
+    /// The person at Colossus Desktop, which has a state and a vault of its own.
+    #[doc(hidden)]
+    pub fn desktop() -> Self {
+        Self::named("desktop", "local")
+    }
+
     fn named(kind: &str, id: &str) -> Self {
         // A slash joins a narrower caller to its parent, so no name may bring its own.
         let id = format!("{kind}:{}", id.replace('%', "%25").replace('/', "%2F")).into();

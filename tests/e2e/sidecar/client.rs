@@ -420,3 +420,49 @@ async fn dropping_the_client_ends_the_sidecar() {
     assert_eq!(run["error"]["kind"], "interrupted");
     eventually(|| !process.exists());
 }
+
+#[tokio::test]
+async fn pages_of_the_latest_messages_add_up_to_the_whole_history_of_a_fork() {
+    let (world, _server) = world_with([Turn::say("1"), Turn::say("2"), Turn::say("3")]);
+let sidecar = builder(&world).start().await.unwrap();
+    let call =
+        async |operation, request| -> Value { sidecar.call(operation, request).await.unwrap() };
+    let said = |role, text| json!({"role": role, "content": text});
+    let history = [said("user", "a"), said("assistant", "b"), said("user", "c")];
+    let mut id = call("sessions.import", json!({"messages": history})).await["id"].clone();
+    for prompt in ["d", "e", "f"] {
+        call("runs.start", json!({"prompt": prompt, "session_id": id})).await;
+        id = call("sessions.fork", json!({"id": id})).await["id"].clone();
+    }
+    let whole = call("sessions.messages", json!({"id": id})).await;
+
+    for (limit, page_count) in [(1, 5), (2, 3), (5, 1), (6, 1)] {
+        let mut pages = Vec::new();
+        let mut before = Value::Null;
+        while pages.is_empty() || !before.is_null() {
+            let request = json!({"id": id, "limit": limit, "before": before});
+            let page = call("sessions.latest-messages", request).await;
+            pages.insert(0, page["messages"].as_array().unwrap().clone());
+            before = page["earlier"].clone();
+        }
+        assert_eq!(pages.len(), page_count);
+        assert_eq!(json!(pages.concat()), whole);
+    }
+}
+
+#[tokio::test]
+async fn desktop_has_a_state_of_its_own_beside_the_commands() {
+    let (world, _server) = world_with([]);
+    let sidecar = builder(&world)
+        .setting("desktop", true)
+        .start()
+        .await
+        .unwrap();
+    let _: Value = sidecar.call("sessions.new", ()).await.unwrap();
+    let effective: Value = sidecar.call("config.effective", ()).await.unwrap();
+    assert_has(
+        effective["resolution"]["statePath"].to_string(),
+        "/desktop/state.redb",
+    );
+    assert_eq!(world.cli(&["sessions", "list"]).json(0), json!([]));
+}

@@ -1238,6 +1238,26 @@ class AsyncSessionsOperations(AsyncGroup):
         """Describes the session that was created or prompted last, if there is one."""
         return await self._call("sessions.latest", types.SessionInfo | None, {}, {})
 
+    async def latest_messages(
+        self,
+        id: str,
+        *,
+        before: int | None = None,
+        limit: int | None = None,
+    ) -> types.MessagePage:
+        """Lists the messages of a session's latest prompts, oldest first. Its cost does not grow with the session.
+
+        Args:
+            before: The `earlier` of the page after.
+            limit: How many prompts to list, each with all that followed it. The default is 100.
+        """
+        return await self._call(
+            "sessions.latest-messages",
+            types.MessagePage,
+            {"id": id},
+            {"before": before, "limit": limit},
+        )
+
     async def list(
         self,
         *,

@@ -449,6 +449,8 @@ class Initialize(TypedDict, total=False):
     """The value of each credential reference `host:ID`, by its ID. None is stored."""
     deny: Sequence[str]
     """The actions that are always denied."""
+    desktop: bool
+    """Opens as Colossus Desktop, which has a state and a vault of its own."""
     document: Document | None
     """The configuration, as the text of its YAML or as an object."""
     first_agent: str | None

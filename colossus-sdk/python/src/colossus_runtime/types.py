@@ -1553,6 +1553,13 @@ class McpTools(Record):
     """Whether the server has resources too."""
 
 
+class MessagePage(Record):
+    """Some of a session's messages."""
+    messages: list[Message]
+    earlier: int | None
+    """If there are earlier ones, the `before` that lists them."""
+
+
 class Metadata(Record):
     name: str
     version: str

@@ -5,7 +5,7 @@ use std::mem::take;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use colossus_core::contracts::{Budget, Error, ErrorKind, Result};
+use colossus_core::contracts::{Budget, Caller, Error, ErrorKind, Result};
 use colossus_core::domain::{ApprovalMode, clip};
 use colossus_core::gateway::LocalTerms;
 use schemars::JsonSchema;
@@ -37,6 +37,8 @@ pub(super) struct Initialize {
     /// The app's id, such as `com.example.support`. The app then has a state of its own, and no
     /// document or `AGENTS.md` is looked for.
     pub app: Option<String>,
+    /// Opens as Colossus Desktop, which has a state and a vault of its own.
+    desktop: bool,
     /// The configuration, as the text of its YAML or as an object.
     document: Option<Document>,
     /// The model of each role. Runs that name no role use `primary`.
@@ -242,6 +244,9 @@ impl Initialize {
     }
 
     fn choose_state(&self, mut open: Open) -> Result<Open> {
+        if self.desktop {
+            open.options.caller = Caller::desktop();
+        }
         let mut places = 0;
         if let Some(folder) = &self.state_dir {
             open = open.state_dir(folder);

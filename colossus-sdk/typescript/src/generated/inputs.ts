@@ -522,6 +522,8 @@ export interface Initialize {
   credentials?: Record<string, string> | undefined;
   /** The actions that are always denied. */
   deny?: ReadonlyArray<string> | undefined;
+  /** Opens as Colossus Desktop, which has a state and a vault of its own. */
+  desktop?: boolean | undefined;
   /** The configuration, as the text of its YAML or as an object. */
   document?: Document | null | undefined;
   /** The one of those that has each new session. */

@@ -1195,6 +1195,20 @@ export class SessionsOperations extends Group {
     return this.client.call("sessions.latest", {}, options);
   }
 
+  /**
+   * Lists the messages of a session's latest prompts, oldest first. Its cost does not grow
+   * with the session.
+   */
+  latestMessages(request: {
+    id: string;
+    /** The `earlier` of the page after. */
+    before?: number | null | undefined;
+    /** How many prompts to list, each with all that followed it. The default is 100. */
+    limit?: number | null | undefined;
+  }, options?: CallOptions): Promise<types.MessagePage> {
+    return this.client.call("sessions.latest-messages", request, options);
+  }
+
   /** Lists the caller's sessions, newest first. */
   list(request: {
     /** The last id of the page before. */

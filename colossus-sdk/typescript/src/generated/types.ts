@@ -1660,6 +1660,13 @@ export interface McpTools {
   has_resources: boolean;
 }
 
+/** Some of a session's messages. */
+export interface MessagePage {
+  messages: Array<Message>;
+  /** If there are earlier ones, the `before` that lists them. */
+  earlier: number | null;
+}
+
 export interface Metadata {
   name: string;
   version: string;

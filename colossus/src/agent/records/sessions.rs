@@ -148,6 +148,31 @@ impl RecordStore {
         .await
     }
 
+    /// Returns the messages of a session's last `turns` prompts, or of those before a place. It reads
+    /// no earlier ones. If there are any, it also returns the place before which they are.
+    pub async fn latest_messages(
+        &self,
+        id: SessionId,
+        turns: usize,
+        before: Option<u64>,
+    ) -> Result<(Vec<Message>, Option<u64>)> {
+        self.caller.require(Scope::RunsRead)?;
+        self.find(Kind::Session, id, move |view, located, _| {
+            let mut lineage = Lineage::to_end(view, &located.stream)?;
+            if let Some(place) = before {
+                lineage.end_before(place);
+            }
+            let Some(start) = start_of_turns(view, &lineage, turns)? else {
+                return Ok((messages_from(view, &lineage, 1)?, None));
+            };
+            let messages = messages_from(view, &lineage, start)?;
+            lineage.end_before(start);
+            let has_earlier = start_of_turns(view, &lineage, 1)?.is_some();
+            Ok((messages, has_earlier.then_some(start)))
+        })
+        .await
+    }
+
     /// Returns the ids of a session's runs, newest first, with those of the history that it was
     /// forked from.
     pub async fn run_ids(&self, id: SessionId) -> Result<Vec<RunId>> {
@@ -199,10 +224,15 @@ pub fn searchable_session(
 }
 
 fn read_messages(view: &View<'_>, stream: &str) -> Result<Vec<Message>> {
+    messages_from(view, &Lineage::to_end(view, stream)?, 1)
+}
+
+/// Reads the messages of a history from a place on, which is its start or that of a turn.
+fn messages_from(view: &View<'_>, lineage: &Lineage, place: u64) -> Result<Vec<Message>> {
     let mut messages = Vec::new();
-    for part in Lineage::to_end(view, stream)?.parts {
+    for part in &lineage.parts {
         let mut progress = Progress::default();
-        part.each(view, 1, |mut record| {
+        part.each(view, place, |mut record| {
             match &mut record.event {
                 Event::Reply { opaque, .. } => *opaque = None,
                 Event::Background { .. } | Event::Recalled { .. } => return,
@@ -222,6 +252,27 @@ fn read_messages(view: &View<'_>, stream: &str) -> Result<Vec<Message>> {
         }
     }
     Ok(messages.into_iter().map(|(_, message)| message).collect())
+}
+
+/// Returns the place at which the last `turns` turns of a history begin, if it has that many.
+fn start_of_turns(view: &View<'_>, lineage: &Lineage, turns: usize) -> Result<Option<u64>> {
+    let mut seen = 0;
+    for part in lineage.parts.iter().rev() {
+        let found = view.rfind(&part.stream, part.last, |record| {
+            let begins_turn = match record.event {
+                Event::RunStarted(_) => true,
+                // An imported prompt has no run.
+                Event::Prompt { .. } => record.id::<RunId>(Kind::Run).is_none(),
+                _ => false,
+            };
+            seen += usize::from(begins_turn);
+            (begins_turn && seen >= turns).then_some(part.inherited + record.version)
+        })?;
+        if found.is_some() {
+            return Ok(found);
+        }
+    }
+    Ok(None)
 }
 
 fn read_session(view: &View<'_>, located: Located, first: Record) -> Result<SessionInfo> {

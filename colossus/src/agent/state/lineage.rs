@@ -91,6 +91,14 @@ impl Lineage {
         })
     }
 
+    /// Drops the records from a place on.
+    pub fn end_before(&mut self, place: u64) {
+        let last_place = place.saturating_sub(1);
+        for part in &mut self.parts {
+            part.last = part.last.min(last_place.saturating_sub(part.inherited));
+        }
+    }
+
     /// Returns how many records the session itself inherited.
     pub fn inherited(&self) -> u64 {
         self.parts.last().map_or(0, |own| own.inherited)

@@ -1,0 +1,6 @@
+import { render } from "preact";
+import { App } from "./app.js";
+import { followUpdates } from "./host.js";
+
+render(<App />, document.body);
+void followUpdates();

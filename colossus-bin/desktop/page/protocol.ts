@@ -1,0 +1,79 @@
+// What the host replies with. Its side is in `src/host`.
+
+import type { Approval, MessagePage, SessionInfo, StreamEvent } from "../../ui/types.js";
+
+export type Access = "read_only" | "development" | "unattended" | "unsandboxed";
+export type Permission = "deny" | "ask" | "risk_auto" | "full_access";
+export type Theme = "system" | "light" | "dark";
+export type McpServer = { command: string; args: string[] } | { url: string };
+
+export interface Choices {
+  model: string | null;
+  access: Access;
+  hidden: string[];
+  network: string[];
+  mcp_servers: Record<string, McpServer>;
+}
+
+export interface Address {
+  preset: string;
+  base_url: string;
+}
+
+export interface Preset {
+  id: string;
+  name: string;
+  base_url: string | null;
+  credential_reference: string | null;
+}
+
+export interface Model {
+  id: string;
+  name: string;
+  endpoint: Address;
+  context_window: number | null;
+}
+
+export interface Workspace {
+  id: string;
+  name: string;
+  path: string;
+  choices: Choices | null;
+  permission: Permission;
+  running: string[];
+  question_count: number;
+}
+
+export type Question = { id: number; session: string | null } & (
+  | { method: "approval.ask"; params: Approval }
+  | { method: "question.ask"; params: { question: string } }
+);
+
+export interface State {
+  workspaces: Workspace[];
+  selected: string | null;
+  questions: Question[];
+  models: Model[];
+  keys: string[];
+  defaults: Choices;
+  theme: Theme;
+  damage: { message: string } | null;
+  asks_in_terminal: boolean;
+}
+
+export interface OpenThread {
+  session: SessionInfo;
+  page: MessagePage;
+  live: {
+    serial: number;
+    prompt: string | null;
+    attachments: string[];
+    events: StreamEvent[];
+  } | null;
+  queue: string[];
+}
+
+export type Update =
+  | { type: "state" | "everything" | "disconnected" }
+  | { type: "thread"; session: string }
+  | { type: "event"; session: string; serial: number; index: number; event: StreamEvent };

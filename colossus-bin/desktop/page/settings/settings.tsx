@@ -1,0 +1,82 @@
+// Settings, for all Workspaces or for the selected one. It opens without a sidecar.
+
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { Dialog, Failure, Tabs } from "../../../ui/controls.js";
+import { useAttempt } from "../hooks.js";
+import { act, execute } from "../host.js";
+import type { Choices, State, Workspace } from "../protocol.js";
+import { AccessSettings } from "./access.js";
+import { General } from "./general.js";
+import { McpServers } from "./mcp.js";
+import { Models } from "./models.js";
+
+const PAGES = ["Models", "Access", "MCP servers", "General"] as const;
+
+export interface ChoicesProps {
+  choices: Choices;
+  /** Resolves with whether the change was made. */
+  onChange: (changes: Partial<Choices>) => Promise<boolean>;
+}
+
+export function Settings({
+  state,
+  workspace,
+  onClose,
+}: {
+  state: State;
+  workspace: Workspace | undefined;
+  onClose: () => void;
+}): VNode {
+  const [page, setPage] = useState<(typeof PAGES)[number]>("Models");
+  const attempt = useAttempt();
+  const own = workspace?.choices ? workspace : undefined;
+  const choices = own?.choices ?? state.defaults;
+
+  async function onChange(changes: Partial<Choices>): Promise<boolean> {
+    const fields = { choices: { ...choices, ...changes } };
+    let isMade = false;
+    await attempt.run(async () => {
+      await (own ? act(own, "set_choices", fields) : execute("set_defaults", fields));
+      isMade = true;
+    });
+    return isMade;
+  }
+
+  return (
+    <Dialog title="Settings" kind="wide" onClose={onClose}>
+      <div class="settings">
+        <Tabs label="Settings" names={PAGES} selected={page} onSelect={setPage} />
+        <div class="dialog-body">
+          {workspace && (page === "Access" || page === "MCP servers") && (
+            <label class="field">
+              Applies to
+              <select
+                value={own ? "own" : "all"}
+                disabled={attempt.isBusy}
+                onChange={() =>
+                  attempt.run(() =>
+                    act(workspace, "set_choices", { choices: own ? null : choices }),
+                  )
+                }
+              >
+                <option value="all">Every Workspace that has no settings of its own</option>
+                <option value="own">Only {workspace.name}</option>
+              </select>
+            </label>
+          )}
+          {attempt.failure && <Failure message={attempt.failure} />}
+          {page === "Models" && <Models state={state} />}
+          {page === "Access" && <AccessSettings choices={choices} onChange={onChange} />}
+          {page === "MCP servers" && (
+            <McpServers workspace={workspace} choices={choices} onChange={onChange} />
+          )}
+          {page === "General" && <General state={state} workspace={workspace} />}
+          {page !== "General" && workspace?.running.length ? (
+            <p class="muted">Changes take effect when the runs under way have ended.</p>
+          ) : null}
+        </div>
+      </div>
+    </Dialog>
+  );
+}

@@ -1,0 +1,71 @@
+//! The dialogs of the browser mode, in the terminal that started it.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use zeroize::Zeroizing;
+
+use crate::host::Dialogs;
+
+pub struct Terminal;
+
+#[async_trait]
+impl Dialogs for Terminal {
+    fn is_terminal(&self) -> bool {
+        true
+    }
+
+    async fn pick_folder(&self) -> Option<PathBuf> {
+        let path = ask("The path of the folder:".into(), read_line).await?;
+        match path.strip_prefix("~/") {
+            Some(inside) => Some(std::env::home_dir()?.join(inside)),
+            None => Some(path.as_str().into()),
+        }
+    }
+
+    async fn confirm(&self, question: &str, details: &[String]) -> bool {
+        for line in [question]
+            .into_iter()
+            .chain(details.iter().map(String::as_str))
+        {
+            eprintln!("{}", printable(line));
+        }
+        let answer = ask("Type yes to confirm:".into(), read_line).await;
+        answer.is_some_and(|answer| answer.eq_ignore_ascii_case("yes"))
+    }
+
+    async fn ask_key(&self, address: &str) -> Option<Zeroizing<String>> {
+        let read = if io::stdin().is_terminal() {
+            rpassword::read_password
+        } else {
+            read_line
+        };
+        ask(format!("The API key for {address}:"), read).await
+    }
+
+    /// The page's title has the count.
+    fn notify(&self, _: &str) {}
+}
+
+/// Escapes the characters by which a text could control the terminal.
+pub fn printable(text: &str) -> String {
+    let escaped = text.chars().map(|letter| match letter.is_control() {
+        true => letter.escape_default().to_string(),
+        false => letter.to_string(),
+    });
+    escaped.collect()
+}
+
+/// Returns the answer to a prompt, unless it is empty.
+async fn ask(prompt: String, read: fn() -> io::Result<String>) -> Option<Zeroizing<String>> {
+    eprintln!("{}", printable(&prompt));
+    let line = Zeroizing::new(tokio::task::spawn_blocking(read).await.ok()?.ok()?);
+    Some(Zeroizing::new(line.trim().to_owned())).filter(|answer| !answer.is_empty())
+}
+
+fn read_line() -> io::Result<String> {
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    Ok(line)
+}

@@ -1,0 +1,215 @@
+//! Sets up models and their keys, with sidecars that belong to no Workspace.
+
+use colossus_client::{Builder, Error};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::Host;
+use crate::home::{create_private_folder, random_id, unwritable};
+use crate::problem::{Problem, Result};
+use crate::settings::{Choices, Endpoint, Model, Preset};
+
+const SELF_TEST_PROMPT: &str = "Colossus self-test";
+
+/// An endpoint as the page names it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Address {
+    preset: String,
+    base_url: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CodexStatus {
+    SignedIn,
+    SignedOut,
+    Unavailable,
+}
+
+#[derive(Deserialize)]
+struct Outcome {
+    ok: bool,
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    name: &'static str,
+    ok: bool,
+}
+
+impl Host {
+    pub(super) async fn presets(&self) -> Result<Vec<Preset>> {
+        let mut presets: Vec<Preset> = self
+            .program
+            .run(&self.home.top, &["provider", "presets"], "")
+            .await?;
+        presets.retain(|preset| !preset.is_cloud());
+        Ok(presets)
+    }
+
+    /// Asks an endpoint for its models.
+    pub(super) async fn discover(&self, address: &Address) -> Result<Value> {
+        let endpoint = self.endpoint(address).await?;
+        let mut document = Choices::default().document();
+        document["providers"] = endpoint.providers(&self.settings().keys);
+        let (builder, _folder) = self.disposable(&document)?;
+        let sidecar = builder.setting("in_memory", true).start().await?;
+        Ok(sidecar
+            .call("provider.discover", json!({"profile": "main"}))
+            .await?)
+    }
+
+    /// Adds a model, once the person has confirmed an endpoint that is new. A run sends it what it
+    /// reads.
+    pub(super) async fn add_model(
+        &self,
+        address: &Address,
+        name: &str,
+        context_window: Option<u32>,
+    ) -> Result<()> {
+        let endpoint = self.endpoint(address).await?;
+        let model = Model {
+            id: random_id()?,
+            endpoint,
+            name: name.trim().into(),
+            context_window,
+        };
+        let mut trial = self.settings();
+        let url = &model.endpoint.base_url;
+        let is_known = trial.keys.contains(url)
+            || trial
+                .models
+                .iter()
+                .any(|known| known.endpoint.base_url == *url);
+        let is_first = trial.models.is_empty();
+        trial.models = vec![model.clone()];
+        self.check_document(&trial.document(&trial.defaults))
+            .await?;
+        if !(is_known || is_first) {
+            let details = ["It gets your prompts, and the files that the agent reads.".into()];
+            self.confirm(&format!("Use a model at {url}?"), &details)
+                .await?;
+        }
+        self.change_settings(|settings| settings.models.push(model))
+    }
+
+    /// Asks the person for an endpoint's key, and stores it in place of any earlier one.
+    pub(super) async fn set_key(&self, address: &Address) -> Result<()> {
+        let endpoint = self.endpoint(address).await?;
+        let key = self.show(self.dialogs.ask_key(&endpoint.base_url)).await?;
+        let arguments = ["credentials", "set", &endpoint.key_id()];
+        self.program
+            .run::<IgnoredAny>(&self.home.own, &arguments, &key)
+            .await?;
+        self.change_settings(|settings| {
+            settings.keys.insert(endpoint.base_url);
+        })
+    }
+
+    pub(super) async fn remove_key(&self, address: &Address) -> Result<()> {
+        let endpoint = self.endpoint(address).await?;
+        let arguments = ["credentials", "remove", &endpoint.key_id()];
+        match self
+            .program
+            .run::<IgnoredAny>(&self.home.own, &arguments, "")
+            .await
+        {
+            Err(problem) if problem.kind != "not_found" => Err(problem),
+            _ => self.change_settings(|settings| {
+                settings.keys.remove(&endpoint.base_url);
+            }),
+        }
+    }
+
+    pub(super) async fn codex_status(&self) -> CodexStatus {
+        match self
+            .program
+            .run(&self.home.top, &["codex", "status"], "")
+            .await
+        {
+            Ok(Outcome { ok: true }) => CodexStatus::SignedIn,
+            Ok(Outcome { ok: false }) => CodexStatus::SignedOut,
+            Err(_) => CodexStatus::Unavailable,
+        }
+    }
+
+    pub(super) async fn sign_codex(&self, is_in: bool) -> Result<CodexStatus> {
+        let (question, command) = match is_in {
+            true => ("Sign in to ChatGPT through Codex?", "login"),
+            false => ("Sign Codex out of ChatGPT?", "logout"),
+        };
+        self.confirm(
+            question,
+            &["This also holds for the Codex program itself.".into()],
+        )
+        .await?;
+        self.program
+            .run::<IgnoredAny>(&self.home.top, &["codex", command], "")
+            .await?;
+        Ok(self.codex_status().await)
+    }
+
+    /// Makes a run that needs no model or network, and verifies its journal.
+    pub(super) async fn self_test(&self) -> Result<Vec<Check>> {
+        let (builder, folder) = self.disposable(&Choices::default().document())?;
+        let sidecar = builder
+            .state_dir(folder.path().join("state"))
+            .start()
+            .await?;
+        let run: Value = sidecar
+            .call("runs.start", json!({"prompt": SELF_TEST_PROMPT}))
+            .await?;
+        let journal: Outcome = sidecar.call("audit.verify", ()).await?;
+        let sandbox: Value = sidecar.call("sandbox.doctor", ()).await?;
+        sidecar.close().await?;
+        let has_echoed = run["output"]
+            .as_str()
+            .is_some_and(|text| text.contains(SELF_TEST_PROMPT));
+        Ok(vec![
+            Check {
+                name: "An offline run",
+                ok: has_echoed,
+            },
+            Check {
+                name: "Its journal",
+                ok: journal.ok,
+            },
+            Check {
+                name: "The sandbox",
+                ok: sandbox["ready"] == true,
+            },
+        ])
+    }
+
+    /// Fails if a sidecar refuses a document. If none can start, settings can still be changed.
+    pub(super) async fn check_document(&self, document: &Value) -> Result<()> {
+        let (builder, _folder) = self.disposable(document)?;
+        match builder.setting("in_memory", true).start().await {
+            Err(refusal @ Error::Failed(_)) => Err(refusal.into()),
+            _ => Ok(()),
+        }
+    }
+
+    async fn endpoint(&self, address: &Address) -> Result<Endpoint> {
+        let presets = self.presets().await?;
+        let preset = presets.iter().find(|preset| preset.id == address.preset);
+        let unknown = || Problem::invalid("there is no such provider", "choose one from the list");
+        preset.ok_or_else(unknown)?.at(&address.base_url)
+    }
+
+    /// Describes a sidecar in a new folder, which is removed when it is dropped.
+    fn disposable(&self, document: &Value) -> Result<(Builder, TempDir)> {
+        let parent = self.home.own.join("self-test");
+        create_private_folder(&parent)?;
+        let folder = TempDir::new_in(&parent).map_err(|cause| unwritable(&parent, &cause))?;
+        let workspace = folder.path().join("workspace");
+        create_private_folder(&workspace)?;
+        Ok((
+            self.program.sidecar(&self.home.top, &workspace, document),
+            folder,
+        ))
+    }
+}

@@ -1,0 +1,195 @@
+//! Adds and selects Workspaces, and changes what their agents may do.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use colossus_client::ApprovalMode;
+use serde::{Deserialize, Serialize};
+
+use super::{Host, Update, lock};
+use crate::home::random_id;
+use crate::problem::{Problem, Result};
+use crate::settings::{Choices, Workspace};
+
+/// What happens when the rules want an approval. It changes neither the rules nor the sandbox.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Permission {
+    Deny,
+    #[default]
+    Ask,
+    RiskAuto,
+    FullAccess,
+}
+
+impl Permission {
+    pub fn mode(self) -> ApprovalMode {
+        match self {
+            Self::Deny => ApprovalMode::Deny,
+            Self::Ask => ApprovalMode::Ask,
+            Self::RiskAuto => ApprovalMode::RiskAuto,
+            Self::FullAccess => ApprovalMode::FullAccess,
+        }
+    }
+
+    /// What the person must confirm, if anything.
+    fn risk(self) -> Option<&'static str> {
+        match self {
+            Self::Deny | Self::Ask => None,
+            Self::RiskAuto => Some("A model approves what it judges to be of low risk."),
+            Self::FullAccess => Some("Every edit and command is approved without asking you."),
+        }
+    }
+}
+
+impl Host {
+    /// Adds a folder, or takes it as it is now if it was added before, and selects it.
+    pub async fn add_workspace(self: &Arc<Self>, folder: PathBuf) -> Result<()> {
+        let path = folder.canonicalize().map_err(|cause| {
+            let cause = format!("{} cannot be opened: {cause}", folder.display());
+            Problem::invalid(cause, "pick a folder that exists")
+        })?;
+        let known = self
+            .settings()
+            .workspaces
+            .into_iter()
+            .find(|known| known.path == path);
+        let mut workspace = match known {
+            Some(known) => known,
+            None => Workspace {
+                id: random_id()?,
+                path,
+                partition: String::new(),
+                choices: None,
+            },
+        };
+        self.reset_sidecar(&workspace.id).await;
+        (_, workspace.partition) = self.sidecar_and_partition(&workspace).await?;
+        self.change_settings(|settings| {
+            settings.selected = Some(workspace.id.clone());
+            match settings
+                .workspaces
+                .iter_mut()
+                .find(|known| known.id == workspace.id)
+            {
+                Some(known) => *known = workspace,
+                None => settings.workspaces.push(workspace),
+            }
+        })
+    }
+
+    pub(super) fn select(&self, id: String) -> Result<()> {
+        if !self
+            .settings()
+            .workspaces
+            .iter()
+            .any(|workspace| workspace.id == id)
+        {
+            return Err(Problem::new(
+                "not_found",
+                "there is no such Workspace",
+                "add it",
+            ));
+        }
+        self.change_settings(|settings| settings.selected = Some(id))
+    }
+
+    /// Returns the Workspace with this id. Fails unless it is the selected one.
+    pub(super) fn selected(&self, id: &str) -> Result<Workspace> {
+        let settings = self.settings();
+        let is_selected = settings.selected.as_deref() == Some(id);
+        let found = settings
+            .workspaces
+            .into_iter()
+            .find(|workspace| is_selected && workspace.id == id);
+        found.ok_or_else(|| {
+            Problem::new(
+                "not_selected",
+                "another Workspace is selected",
+                "select this one",
+            )
+        })
+    }
+
+    /// Takes a Workspace off the list. Its folder and its threads stay.
+    pub(super) async fn remove_workspace(&self, workspace: &Workspace) -> Result<()> {
+        self.check_no_run(workspace)?;
+        self.reset_sidecar(&workspace.id).await;
+        self.change_settings(|settings| {
+            settings.workspaces.retain(|known| known.id != workspace.id);
+            settings.selected = settings.workspaces.first().map(|first| first.id.clone());
+        })
+    }
+
+    pub(super) fn permission(&self, workspace: &str) -> Permission {
+        lock(&self.permissions)
+            .get(workspace)
+            .copied()
+            .unwrap_or_default()
+    }
+
+    pub(super) async fn set_permission(
+        &self,
+        workspace: &Workspace,
+        permission: Permission,
+    ) -> Result<()> {
+        self.check_no_run(workspace)?;
+        if let Some(risk) = permission.risk() {
+            let question = format!(
+                "Ask less in {:?}, until Desktop is closed?",
+                workspace.name()
+            );
+            self.confirm(&question, &[risk.into()]).await?;
+        }
+        lock(&self.permissions).insert(workspace.id.clone(), permission);
+        self.tell(Update::State);
+        Ok(())
+    }
+
+    /// Sets the defaults or, with a Workspace, its own choices. `None` has it follow the defaults.
+    pub(super) async fn set_choices(
+        &self,
+        workspace: Option<&Workspace>,
+        choices: Option<Choices>,
+    ) -> Result<()> {
+        let settings = self.settings();
+        let earlier = workspace.map_or(&settings.defaults, |own| settings.choices_of(own));
+        let in_force = choices.clone().unwrap_or_else(|| settings.defaults.clone());
+        in_force.check()?;
+        self.check_document(&settings.document(&in_force)).await?;
+
+        let widenings = in_force.widenings(earlier);
+        if !widenings.is_empty() {
+            let place =
+                workspace.map_or("every Workspace".into(), |own| format!("{:?}", own.name()));
+            self.confirm(
+                &format!("Give the agent more access in {place}?"),
+                &widenings,
+            )
+            .await?;
+        }
+        self.change_settings(|settings| {
+            let Some(workspace) = workspace else {
+                return settings.defaults = in_force;
+            };
+            if let Some(own) = settings
+                .workspaces
+                .iter_mut()
+                .find(|own| own.id == workspace.id)
+            {
+                own.choices = choices;
+            }
+        })
+    }
+
+    fn check_no_run(&self, workspace: &Workspace) -> Result<()> {
+        if lock(&self.threads).running_in(&workspace.id).is_empty() {
+            return Ok(());
+        }
+        Err(Problem::new(
+            "busy",
+            "a run is under way",
+            "wait for it, or stop it",
+        ))
+    }
+}

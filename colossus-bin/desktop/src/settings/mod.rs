@@ -1,0 +1,84 @@
+//! What the person has chosen. It is kept in `desktop/settings.json`, which has no secret.
+
+mod choices;
+mod file;
+mod models;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+pub use choices::Choices;
+pub use file::SettingsFile;
+pub use models::{Endpoint, Model, Preset};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub models: Vec<Model>,
+    /// The addresses for which the vault has a key.
+    pub keys: BTreeSet<String>,
+    /// What holds in each Workspace that has no choices of its own.
+    pub defaults: Choices,
+    pub workspaces: Vec<Workspace>,
+    /// The id of the Workspace on which commands act.
+    pub selected: Option<String>,
+    pub theme: Theme,
+}
+
+/// A folder that the person has picked.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Workspace {
+    /// All that the page can name it by.
+    pub id: String,
+    pub path: PathBuf,
+    /// The id of the folder's partition when it was picked. A replaced folder has another.
+    pub partition: String,
+    pub choices: Option<Choices>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Theme {
+    #[default]
+    System,
+    Light,
+    Dark,
+}
+
+impl Settings {
+    pub fn choices_of<'a>(&'a self, workspace: &'a Workspace) -> &'a Choices {
+        workspace.choices.as_ref().unwrap_or(&self.defaults)
+    }
+
+    /// Returns the chosen model or, if that is gone, the first.
+    pub fn model_of(&self, choices: &Choices) -> Option<&Model> {
+        let chosen = self
+            .models
+            .iter()
+            .find(|model| Some(&model.id) == choices.model.as_ref());
+        chosen.or(self.models.first())
+    }
+
+    /// Writes the configuration document for these choices.
+    pub fn document(&self, choices: &Choices) -> Value {
+        let mut document = choices.document();
+        if let Some(model) = self.model_of(choices) {
+            document["providers"] = model.endpoint.providers(&self.keys);
+            document["models"] = json!({
+                "profiles": {"main": model.profile()},
+                "roles": {"primary": "main"},
+            });
+        }
+        document
+    }
+}
+
+impl Workspace {
+    pub fn name(&self) -> String {
+        let name = self.path.file_name().unwrap_or(self.path.as_os_str());
+        name.to_string_lossy().into()
+    }
+}

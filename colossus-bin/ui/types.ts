@@ -1,0 +1,1 @@
+export type * from "../../colossus-sdk/typescript/src/generated/types.js";
