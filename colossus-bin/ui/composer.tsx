@@ -158,7 +158,11 @@ export function Composer({
               Queue
             </button>
           )}
-          {isRunning && <IconButton icon={Square} label="Stop" onClick={onStop} />}
+          {isRunning && (
+            <button type="button" class="send stop" title="Esc" aria-label="Stop" onClick={onStop}>
+              <Square />
+            </button>
+          )}
           <button
             type="button"
             class="send primary"

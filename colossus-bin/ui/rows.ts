@@ -48,6 +48,7 @@ export class LiveRows {
   rows: Row[] = [];
   runId: string | undefined;
   eventCount = 0;
+  steerCount = 0;
   #turnStart = 0;
 
   apply(event: StreamEvent): void {
@@ -87,6 +88,7 @@ export class LiveRows {
         break;
       }
       case "steered":
+        this.steerCount += 1;
         rows.push({ kind: "prompt", text: event.text, attachments: [] });
         break;
       case "notice":

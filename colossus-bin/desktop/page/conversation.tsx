@@ -2,6 +2,7 @@
 
 import {
   Activity,
+  CornerDownRight,
   ListEnd,
   MessageSquare,
   MessagesSquare,
@@ -40,13 +41,17 @@ interface Props {
 }
 
 export function Conversation({ state, workspace, session, onCreated, onPane }: Props): VNode {
-  const { query, rows, firstKey, runId, showEarlier } = useThread(workspace, session);
+  const { query, rows, firstKey, runId, steerCount, showEarlier } = useThread(workspace, session);
   const [draft, setDraft] = useDraft(workspace, session);
   const [runToUndo, setRunToUndo] = useState<string>();
+  const [steers, setSteers] = useState<{ runId: string; text: string; number: number }[]>([]);
   const attempt = useAttempt();
   const created = useRef<string>(undefined);
   const thread = query.value;
   const isRunning = Boolean(thread?.live);
+  const waitingSteers = steers.filter(
+    (steer) => steer.runId === runId && steer.number > steerCount,
+  );
   // One that belongs to no thread, such as a background agent's, is shown in any.
   const questions = state.questions.filter(
     (asked) => asked.session === session || (onPane && !asked.session),
@@ -60,13 +65,15 @@ export function Conversation({ state, workspace, session, onCreated, onPane }: P
       return onCreated?.(created.current);
     }
     if (!runId || isQueued) return act(workspace, "queue", { session, work });
-    await call(workspace, "runs.steer", { id: runId, message: work.prompt }).catch(
-      (problem: Problem) => {
-        // The run has ended meanwhile, so this is the next prompt.
-        if (problem.kind !== "invalid_input") throw problem;
-        return act(workspace, "queue", { session, work });
-      },
-    );
+    try {
+      await call(workspace, "runs.steer", { id: runId, message: work.prompt });
+      const number = steerCount + waitingSteers.length + 1;
+      setSteers([...waitingSteers, { runId, text: work.prompt, number }]);
+    } catch (problem) {
+      if ((problem as Problem).kind !== "invalid_input") throw problem;
+      // The run has ended meanwhile, so this is the next prompt.
+      await act(workspace, "queue", { session, work });
+    }
   }
 
   const answer = (id: number) => (answer: string | null) =>
@@ -155,6 +162,13 @@ export function Conversation({ state, workspace, session, onCreated, onPane }: P
               />
             ),
           )}
+        {waitingSteers.map(({ text, number }) => (
+          <div key={`steer ${number}`} class="queued">
+            <CornerDownRight />
+            <span class="name">{text}</span>
+            <small>At its next step</small>
+          </div>
+        ))}
         {thread?.queue.map((prompt, index) => (
           <div key={index} class="queued">
             <ListEnd />

@@ -13,6 +13,8 @@ export interface ThreadView {
   firstKey: number;
   /** The id of the run that is under way, once it has one. */
   runId: string | undefined;
+  /** How many steering messages its model has been given. */
+  steerCount: number;
   /** Adds the page before the first row, if there is one. */
   showEarlier: (() => Promise<void>) | undefined;
 }
@@ -48,6 +50,7 @@ export function useThread(workspace: Workspace, session: string | null): ThreadV
     rows: [...earlier.rows, ...stored, ...live.rows],
     firstKey: -earlier.rows.length,
     runId: live.runId,
+    steerCount: live.steerCount,
     showEarlier: earlier.before === null ? undefined : showEarlier,
   };
 }

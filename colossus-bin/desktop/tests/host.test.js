@@ -1,11 +1,9 @@
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, mkdirSync, readdirSync, renameSync, statSync } from "node:fs";
 import { get } from "node:http";
-import { createInterface } from "node:readline";
 import { test } from "node:test";
-import { hasEnded, PROGRAM, say, until, use, World } from "./support.js";
+import { hasEnded, PROGRAM, say, startKeyring, until, use, World } from "./support.js";
 
 test("only the browser that opened the address can drive the host", async (t) => {
   const world = await World.ready(t);
@@ -97,16 +95,7 @@ test("wider access and a looser permission need the host's confirmation", async 
 test("a key goes from the terminal to its endpoint, and never to the page", async (t) => {
   const key = "sk-0123456789abcdef";
   const world = await World.ready(t, [say(`Your key is ${key}.`)], async (world) => {
-    const unlock =
-      "printf password | gnome-keyring-daemon --unlock --components=secrets >/dev/null";
-    const env = { PATH: process.env.PATH, HOME: world.top, XDG_RUNTIME_DIR: world.top };
-    const script = `${unlock}; echo "$DBUS_SESSION_BUS_ADDRESS"; cat`;
-    const bus = spawn("dbus-run-session", ["--", "sh", "-ec", script], {
-      env,
-      stdio: ["pipe", "pipe", "ignore"],
-    });
-    t.after(() => bus.stdin.end());
-    [world.env.DBUS_SESSION_BUS_ADDRESS] = await once(createInterface(bus.stdout), "line");
+    world.env.DBUS_SESSION_BUS_ADDRESS = await startKeyring(t, world);
   });
   const replies = [];
   world.page.on(

@@ -61,6 +61,20 @@ export async function startModel(t, turns) {
   return Object.assign(model, { url: `http://127.0.0.1:${server.address().port}/v1` });
 }
 
+/** Starts an unlocked keyring, and returns the address of its bus. */
+export async function startKeyring(t, world) {
+  const unlock = "printf password | gnome-keyring-daemon --unlock --components=secrets >/dev/null";
+  const env = { PATH: process.env.PATH, HOME: world.top, XDG_RUNTIME_DIR: world.top };
+  const script = `${unlock}; echo "$DBUS_SESSION_BUS_ADDRESS"; cat`;
+  const bus = spawn("dbus-run-session", ["--", "sh", "-ec", script], {
+    env,
+    stdio: ["pipe", "pipe", "ignore"],
+  });
+  t.after(() => bus.stdin.end());
+  const [address] = await once(createInterface(bus.stdout), "line");
+  return address;
+}
+
 /** A home, some folders, and a Desktop with its terminal and its page. */
 export class World {
   terminal = "";

@@ -72,6 +72,7 @@ test("a command's output is live, and its run is steered, queued behind and stop
   await world.send("Be brief");
   await world.send("Then test it", "Alt+Enter");
   await world.send("Then ship it", "Alt+Enter");
+  await world.sees("At its next step");
   await world.check("running");
 
   world.write("shop/go", "");

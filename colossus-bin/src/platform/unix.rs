@@ -9,11 +9,6 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use tempfile::TempPath;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-/// musl's own allocator is slow. docs/performance.md compares the two.
-#[cfg(target_env = "musl")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// What follows the processor in the target of this system's releases.
 pub const RELEASE_SYSTEM: &str = if cfg!(target_os = "macos") {
     "apple-darwin"

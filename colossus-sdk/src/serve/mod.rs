@@ -7,4 +7,6 @@ mod served;
 
 pub(crate) use client::{ClientLink, NoAnswer, PendingAnswers};
 pub(crate) use running::{Progress, RunningCall};
-pub(crate) use served::{CallControl, ClientOffer, ServedCall};
+#[cfg(feature = "worker")]
+pub(crate) use served::CallControl;
+pub(crate) use served::{ClientOffer, ServedCall};

@@ -424,7 +424,7 @@ async fn dropping_the_client_ends_the_sidecar() {
 #[tokio::test]
 async fn pages_of_the_latest_messages_add_up_to_the_whole_history_of_a_fork() {
     let (world, _server) = world_with([Turn::say("1"), Turn::say("2"), Turn::say("3")]);
-let sidecar = builder(&world).start().await.unwrap();
+    let sidecar = builder(&world).start().await.unwrap();
     let call =
         async |operation, request| -> Value { sidecar.call(operation, request).await.unwrap() };
     let said = |role, text| json!({"role": role, "content": text});

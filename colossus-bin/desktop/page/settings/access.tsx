@@ -9,7 +9,7 @@ import type { ChoicesProps } from "./settings.js";
 
 const LEVELS: [Access, string, string][] = [
   ["read_only", "Read only", "It cannot change the folder."],
-  ["development", "Development", "It asks before each edit and command, and works in a sandbox."],
+  ["development", "Development", "It asks before each change, and works in a sandbox."],
   ["unattended", "Unattended", "It does not ask, and works in a sandbox."],
   ["unsandboxed", "No sandbox", "It asks, and can reach all that you can."],
 ];

@@ -34,9 +34,14 @@ struct Outcome {
     ok: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Deserialize)]
+struct Report {
+    checks: Vec<Check>,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Check {
-    name: &'static str,
+    name: String,
     ok: bool,
 }
 
@@ -163,25 +168,27 @@ impl Host {
             .call("runs.start", json!({"prompt": SELF_TEST_PROMPT}))
             .await?;
         let journal: Outcome = sidecar.call("audit.verify", ()).await?;
-        let sandbox: Value = sidecar.call("sandbox.doctor", ()).await?;
+        let sandbox: Report = sidecar.call("sandbox.doctor", ()).await?;
         sidecar.close().await?;
         let has_echoed = run["output"]
             .as_str()
             .is_some_and(|text| text.contains(SELF_TEST_PROMPT));
-        Ok(vec![
-            Check {
-                name: "An offline run",
-                ok: has_echoed,
-            },
-            Check {
-                name: "Its journal",
-                ok: journal.ok,
-            },
-            Check {
-                name: "The sandbox",
-                ok: sandbox["ready"] == true,
-            },
-        ])
+        // That check runs in the workspace, and the sandbox hides this one with the rest of the home.
+        let is_confined = sandbox
+            .checks
+            .iter()
+            .all(|check| check.ok || check.name == "commands");
+        let checks = [
+            ("An offline run", has_echoed),
+            ("Its journal", journal.ok),
+            ("The sandbox", is_confined),
+        ];
+        Ok(checks
+            .map(|(name, ok)| Check {
+                name: name.into(),
+                ok,
+            })
+            .into())
     }
 
     /// Fails if a sidecar refuses a document. If none can start, settings can still be changed.
