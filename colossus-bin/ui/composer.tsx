@@ -18,6 +18,8 @@ interface ComposerProps {
   label: string;
   text: string;
   onText: (text: string) => void;
+  /** A prompt that was taken back. Its files and its choice of a plan return too. */
+  restored?: Prompt | undefined;
   isRunning: boolean;
   /** Resolves once the prompt is accepted. During a run it steers, unless it is to be queued. */
   onSend: (prompt: Prompt, isQueued: boolean) => Promise<void>;
@@ -36,10 +38,15 @@ function encoded(file: File): Promise<Prompt["attachments"][number]> {
   });
 }
 
+function decoded({ name, base64 }: Prompt["attachments"][number]): File {
+  return new File([Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))], name);
+}
+
 export function Composer({
   label,
   text,
   onText,
+  restored,
   isRunning,
   onSend,
   onStop,
@@ -53,7 +60,12 @@ export function Composer({
   const [failure, setFailure] = useState<string>();
   const canSend = text.trim() !== "" && !isSending;
 
-  useEffect(() => field.current?.focus(), []);
+  useEffect(() => {
+    field.current?.focus();
+    if (!restored) return;
+    setFiles([...files, ...restored.attachments.map(decoded)]);
+    setPlan(plan || restored.plan);
+  }, [restored]);
   useLayoutEffect(() => {
     const style = field.current?.style;
     style?.setProperty("height", "auto");

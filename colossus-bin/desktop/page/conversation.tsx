@@ -42,7 +42,8 @@ interface Props {
 
 export function Conversation({ state, workspace, session, onCreated, onPane }: Props): VNode {
   const { query, rows, firstKey, runId, steerCount, showEarlier } = useThread(workspace, session);
-  const [draft, setDraft] = useDraft(workspace, session);
+  const [draft, setDraft, draftFailure] = useDraft(workspace, session);
+  const [restored, setRestored] = useState<Prompt>();
   const [runToUndo, setRunToUndo] = useState<string>();
   const [steers, setSteers] = useState<{ runId: string; text: string; number: number }[]>([]);
   const attempt = useAttempt();
@@ -82,7 +83,10 @@ export function Conversation({ state, workspace, session, onCreated, onPane }: P
     attempt.run(async () => {
       const work = await act<Prompt | null>(workspace, "unqueue", { session, index });
       if (!work) return;
-      const edit = (): void => setDraft([work.prompt, draft].filter(Boolean).join("\n"));
+      function edit(): void {
+        setDraft([work?.prompt, draft].filter(Boolean).join("\n"));
+        setRestored(work ?? undefined);
+      }
       if (!isSent) return edit();
       await act(workspace, "start", { session, work }).catch(
         (problem) => (edit(), Promise.reject(problem)),
@@ -149,6 +153,7 @@ export function Conversation({ state, workspace, session, onCreated, onPane }: P
           <AfterRun workspace={workspace} session={thread.session} />
         )}
         {attempt.failure && <Failure message={attempt.failure} />}
+        {draftFailure && <Failure message={draftFailure} />}
         {questions
           .slice(0, 1)
           .map((asked) =>
@@ -191,6 +196,7 @@ export function Conversation({ state, workspace, session, onCreated, onPane }: P
           label={onPane ? "Message" : "Message in the Aside"}
           text={draft}
           onText={setDraft}
+          restored={restored}
           isRunning={isRunning}
           onSend={send}
           onStop={() => attempt.run(() => act(workspace, "stop", { session }))}

@@ -16,7 +16,7 @@ import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { Failure, IconButton } from "../../ui/controls.js";
 import { age } from "../../ui/text.js";
-import type { SessionInfo } from "../../ui/types.js";
+import type { Approval, SessionInfo } from "../../ui/types.js";
 import { isThreadUpdate, useAttempt, useQuery, useSettled } from "./hooks.js";
 import { announce, call, execute } from "./host.js";
 import type { State, Workspace } from "./protocol.js";
@@ -128,7 +128,9 @@ function Threads(props: ThreadsProps): VNode {
         ({ made_for, metadata }) =>
           !made_for && !metadata["aside_of"] && Boolean(metadata["archived"]) === showsArchive,
       );
-      return { threads, hasMore };
+      // Those that were left when Desktop ended. No run waits for them.
+      const approvals = await call<Approval[]>(props.workspace, "approvals.list");
+      return { threads, hasMore, parked: approvals.map(({ request }) => request.session_id) };
     },
     [search, showsArchive],
     isThreadUpdate,
@@ -156,11 +158,16 @@ function Threads(props: ThreadsProps): VNode {
       />
       <div class="threads">
         <Shown query={query}>
-          {({ threads, hasMore }) => (
+          {({ threads, hasMore, parked }) => (
             <>
               <ul class="list">
                 {threads.map((thread) => (
-                  <ThreadItem key={thread.id} {...props} thread={thread} />
+                  <ThreadItem
+                    key={thread.id}
+                    {...props}
+                    thread={thread}
+                    isParked={parked.includes(thread.id)}
+                  />
                 ))}
               </ul>
               {hasMore && (
@@ -185,7 +192,8 @@ function ThreadItem({
   session,
   onThread,
   thread,
-}: ThreadsProps & { thread: SessionInfo }): VNode {
+  isParked,
+}: ThreadsProps & { thread: SessionInfo; isParked: boolean }): VNode {
   const { id, metadata } = thread;
   const title = thread.title ?? "Untitled";
   const [isRenaming, setIsRenaming] = useState(false);
@@ -216,7 +224,7 @@ function ThreadItem({
         {metadata["pinned"] && <Pin />}
         <span class="name">{title}</span>
         <Activity
-          isAsking={state.questions.some((asked) => asked.session === id)}
+          isAsking={isParked || state.questions.some((asked) => asked.session === id)}
           isRunning={isRunning}
         />
         {!isRunning && <small>{age(thread.updated_at)}</small>}

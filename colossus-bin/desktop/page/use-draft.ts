@@ -9,8 +9,9 @@ const SAVE_AFTER_MS = 300;
 export function useDraft(
   workspace: Workspace,
   session: string | null,
-): [string, (text: string) => void] {
+): [text: string, change: (text: string) => void, failure: string | undefined] {
   const [text, setText] = useState("");
+  const [failure, setFailure] = useState<string>();
   const timer = useRef<ReturnType<typeof setTimeout>>(undefined);
   useEffect(() => {
     const stored = act<string>(workspace, "draft", { session });
@@ -23,10 +24,13 @@ export function useDraft(
   function change(text: string): void {
     setText(text);
     clearTimeout(timer.current);
-    // If that fails, the text is still in the composer. The timer outlasts the thread's screen.
+    // The timer outlasts the thread's screen.
     const save = (): unknown =>
-      execute("save_draft", { workspace: workspace.id, session, text }).catch(() => {});
+      execute("save_draft", { workspace: workspace.id, session, text }).then(
+        () => setFailure(undefined),
+        (problem: Error) => setFailure(`this draft is not saved: ${problem.message}`),
+      );
     timer.current = setTimeout(save, text ? SAVE_AFTER_MS : 0);
   }
-  return [text, change];
+  return [text, change, failure];
 }

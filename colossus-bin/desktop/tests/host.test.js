@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { chmodSync, mkdirSync, readdirSync, renameSync, statSync } from "node:fs";
+import { chmodSync, mkdirSync, readdirSync, renameSync, rmSync, statSync } from "node:fs";
 import { get } from "node:http";
 import { test } from "node:test";
 import { hasEnded, PROGRAM, say, startKeyring, until, use, World } from "./support.js";
@@ -122,7 +122,9 @@ test("a key goes from the terminal to its endpoint, and never to the page", asyn
   assert.ok(![...seen, ...stored].join().includes(key));
 
   const address = { preset: "llamacpp", base_url: world.model.url.replace("/v1", "/other") };
-  await world.command("discover", { address });
+  const listed = world.command("discover", { address });
+  await world.answer("Type yes", "yes");
+  assert.equal((await listed).problem, undefined);
   assert.equal(world.model.authorization, undefined);
 });
 
@@ -204,8 +206,12 @@ test("a missing or replaced folder must be picked again, and starts empty", asyn
   const world = await World.ready(t, [say("Hi.")]);
   await world.send("Hello");
   await world.sees("Hi.");
-  await world.stop();
   renameSync(world.path("shop"), world.path("moved"));
+  mkdirSync(world.path("shop"));
+  const listed = await world.act("browse", { query: { kind: "list", path: "" } });
+  assert.equal(listed.problem.kind, "folder");
+  await world.stop();
+  rmSync(world.path("shop"), { recursive: true });
   await world.start();
   await world.sees("is missing");
   mkdirSync(world.path("shop"));

@@ -96,7 +96,13 @@ export class World {
     world.model = await startModel(t, turns);
     await world.start(world.path("shop"));
     const address = { preset: "llamacpp", base_url: world.model.url };
-    await world.command("add_model", { address, name: "scripted", context_window: 200_000 });
+    const added = world.command("add_model", {
+      address,
+      name: "scripted",
+      context_window: 200_000,
+    });
+    await world.answer("Type yes", "yes");
+    assert.equal((await added).problem, undefined);
     await world.page.reload();
     return world;
   }

@@ -24,6 +24,8 @@ test("the first run leads to an edit that is approved by its diff, and undone", 
   await world.answer("The path of the folder", world.path("shop"));
   await page.getByLabel("Address").fill(model.url);
   await world.button("List models").click();
+  assert.ok((await world.answer("Type yes", "yes")).includes(model.url));
+  await world.sees("2 models found");
   await page.getByLabel("Model", { exact: true }).fill("other");
   await world.sees("The window of other is unknown");
   await page.getByLabel("Model", { exact: true }).fill("scripted");
@@ -222,8 +224,28 @@ test("a kill of Desktop loses no approval", async (t) => {
   await world.sees("Make this edit?");
   await world.stop();
   await world.start();
-  await world.page.getByRole("button", { name: /^Write it/ }).click();
+  await world.page.getByRole("button", { name: /^Write it.*Needs you/ }).click();
   await world.button("Allow once").click();
   await world.sees("Written.");
   assert.equal(world.read("shop/new.txt"), "new");
+});
+
+test("a queued prompt has the settings of its own time, and comes back whole", async (t) => {
+  const { promise: firstTurn, resolve } = Promise.withResolvers();
+  const world = await World.ready(t, [
+    firstTurn,
+    use("filesystem.read", { path: "README.md" }),
+    say("Second."),
+  ]);
+  await world.send("One");
+  await world.button("Stop").waitFor();
+  await world.button("Plan first").click();
+  await world.send("Two");
+  await world.button("Edit the queued prompt").click();
+  await world.page.getByRole("button", { name: "Plan first", pressed: true }).waitFor();
+  await world.send("Two");
+  await world.act("set_choices", { choices: { hidden: ["README.md"] } });
+  resolve(say("First."));
+  await world.sees("Carry out this plan?");
+  assert.doesNotMatch(lastSaid(world), /# Shop/);
 });

@@ -40,8 +40,13 @@ pub fn show_window(folder: Option<PathBuf>) -> Result<()> {
         block_on(Program::find(false)),
         SystemDialogs(app.handle().clone()),
     )?;
-    if let Some(folder) = folder {
-        block_on(host.add_workspace(folder))?;
+    if let Some(folder) = folder
+        && let Err(problem) = block_on(host.add_workspace(folder))
+    {
+        app.dialog()
+            .message(problem.message)
+            .kind(MessageDialogKind::Warning)
+            .show(drop);
     }
     app.manage(host);
     WebviewWindowBuilder::new(&app, WINDOW, WebviewUrl::default())

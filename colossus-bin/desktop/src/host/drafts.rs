@@ -15,8 +15,15 @@ pub struct Drafts {
 
 impl Drafts {
     pub fn load(home: Home) -> Self {
-        let bytes = home.read(NAME).ok().flatten().unwrap_or_default();
-        let texts = serde_json::from_slice(&bytes).unwrap_or_default();
+        let read = home.read(NAME).ok().and_then(|bytes| match bytes {
+            Some(bytes) => serde_json::from_slice(&bytes).ok(),
+            None => Some(BTreeMap::new()),
+        });
+        let texts = read.unwrap_or_else(|| {
+            // A person can still find their words in it.
+            let _ = std::fs::rename(home.own.join(NAME), home.own.join("drafts.damaged.json"));
+            BTreeMap::new()
+        });
         Self { home, texts }
     }
 

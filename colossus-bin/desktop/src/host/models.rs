@@ -57,7 +57,7 @@ impl Host {
 
     /// Asks an endpoint for its models.
     pub(super) async fn discover(&self, address: &Address) -> Result<Value> {
-        let endpoint = self.endpoint(address).await?;
+        let endpoint = self.confirmed_endpoint(address).await?;
         let mut document = Choices::default().document();
         document["providers"] = endpoint.providers(&self.settings().keys);
         let (builder, _folder) = self.disposable(&document)?;
@@ -67,15 +67,13 @@ impl Host {
             .await?)
     }
 
-    /// Adds a model, once the person has confirmed an endpoint that is new. A run sends it what it
-    /// reads.
     pub(super) async fn add_model(
         &self,
         address: &Address,
         name: &str,
         context_window: Option<u32>,
     ) -> Result<()> {
-        let endpoint = self.endpoint(address).await?;
+        let endpoint = self.confirmed_endpoint(address).await?;
         let model = Model {
             id: random_id()?,
             endpoint,
@@ -83,21 +81,9 @@ impl Host {
             context_window,
         };
         let mut trial = self.settings();
-        let url = &model.endpoint.base_url;
-        let is_known = trial.keys.contains(url)
-            || trial
-                .models
-                .iter()
-                .any(|known| known.endpoint.base_url == *url);
-        let is_first = trial.models.is_empty();
         trial.models = vec![model.clone()];
         self.check_document(&trial.document(&trial.defaults))
             .await?;
-        if !(is_known || is_first) {
-            let details = ["It gets your prompts, and the files that the agent reads.".into()];
-            self.confirm(&format!("Use a model at {url}?"), &details)
-                .await?;
-        }
         self.change_settings(|settings| settings.models.push(model))
     }
 
@@ -198,6 +184,23 @@ impl Host {
             Err(refusal @ Error::Failed(_)) => Err(refusal.into()),
             _ => Ok(()),
         }
+    }
+
+    /// Returns an endpoint that is a provider's own, or whose address the person has seen in a dialog.
+    async fn confirmed_endpoint(&self, address: &Address) -> Result<Endpoint> {
+        let endpoint = self.endpoint(address).await?;
+        let url = &endpoint.base_url;
+        let settings = self.settings();
+        let is_usual = self.presets().await?.iter().any(|preset| preset.is_at(url));
+        if !(is_usual || settings.keys.contains(url) || settings.confirmed.contains(url)) {
+            let details = ["It gets your prompts, and the files that the agent reads.".into()];
+            self.confirm(&format!("Use models at {url}?"), &details)
+                .await?;
+            self.change_settings(|settings| {
+                settings.confirmed.insert(url.clone());
+            })?;
+        }
+        Ok(endpoint)
     }
 
     async fn endpoint(&self, address: &Address) -> Result<Endpoint> {

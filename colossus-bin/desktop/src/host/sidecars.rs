@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use colossus_client::{Error, Sidecar};
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::time::{sleep, timeout};
 
 use super::workspaces::Permission;
 use super::{Host, lock};
@@ -17,6 +18,8 @@ use crate::settings::Workspace;
 
 const MAX_SIDECARS: usize = 4;
 const MAX_RESTARTS: usize = 3;
+/// The longest wait for a sidecar, during which no other is started or found.
+const START_TIME: Duration = Duration::from_secs(30);
 const STDERR_BYTES: usize = 2048;
 
 /// Both are by the id of a Workspace.
@@ -41,6 +44,8 @@ struct Running {
 #[derive(PartialEq)]
 struct Terms {
     folder: PathBuf,
+    /// The folder that is at that path.
+    identity: same_file::Handle,
     document: Value,
     permission: Permission,
 }
@@ -65,15 +70,7 @@ impl Host {
     pub(super) async fn sidecar(self: &Arc<Self>, workspace: &Workspace) -> Result<Arc<Sidecar>> {
         let (sidecar, partition) = self.sidecar_and_partition(workspace).await?;
         if partition != workspace.partition {
-            let cause = format!(
-                "{} is not the folder that was picked",
-                workspace.path.display()
-            );
-            return Err(Problem::new(
-                "folder",
-                cause,
-                "pick it again, and it starts empty",
-            ));
+            return Err(replaced(workspace));
         }
         Ok(sidecar)
     }
@@ -84,23 +81,17 @@ impl Host {
         self: &Arc<Self>,
         workspace: &Workspace,
     ) -> Result<(Arc<Sidecar>, String)> {
-        if !workspace.path.is_dir() {
-            let cause = format!("the folder {} is missing", workspace.path.display());
-            return Err(Problem::new(
-                "folder",
-                cause,
-                "put it back, or pick it again",
-            ));
-        }
-        let settings = self.settings();
-        let terms = Terms {
-            folder: workspace.path.clone(),
-            document: settings.document(settings.choices_of(workspace)),
-            permission: self.permission(&workspace.id),
-        };
-
         let mut sidecars = self.sidecars.lock().await;
+        let terms = self.terms_for(workspace)?;
         sidecars.note_crashes();
+        if let Some(running) = sidecars.running.get(&workspace.id)
+            && running.terms != terms
+        {
+            self.wait_for_calls(&workspace.id, running).await?;
+            if running.terms.identity != terms.identity && !running.is_idle() {
+                return Err(replaced(workspace));
+            }
+        }
         let kept = match sidecars.running.remove(&workspace.id) {
             Some(outdated) if outdated.terms != terms && outdated.is_idle() => {
                 outdated.close().await;
@@ -113,7 +104,11 @@ impl Host {
             None => {
                 sidecars.check_crashes(&workspace.id)?;
                 sidecars.make_room().await?;
-                self.start_sidecar(workspace, terms).await?
+                let too_slow =
+                    |_| Problem::new("sidecar", "the agent's process does not start", "try again");
+                timeout(START_TIME, self.start_sidecar(workspace, terms))
+                    .await
+                    .map_err(too_slow)??
             }
         };
         running.last_used = Instant::now();
@@ -134,6 +129,41 @@ impl Host {
         {
             sidecars.close(workspace).await;
         }
+    }
+
+    /// Returns the terms that the settings have now, which may be later than `workspace`.
+    fn terms_for(&self, workspace: &Workspace) -> Result<Terms> {
+        let Ok(identity) = same_file::Handle::from_path(&workspace.path) else {
+            let cause = format!("the folder {} is missing", workspace.path.display());
+            return Err(Problem::new(
+                "folder",
+                cause,
+                "put it back, or pick it again",
+            ));
+        };
+        let settings = self.settings();
+        let current = settings
+            .workspaces
+            .iter()
+            .find(|known| known.id == workspace.id);
+        Ok(Terms {
+            folder: workspace.path.clone(),
+            identity,
+            document: settings.document(settings.choices_of(current.unwrap_or(workspace))),
+            permission: self.permission(&workspace.id),
+        })
+    }
+
+    /// Waits until an outdated sidecar is idle, unless it has a run. A call that is still under way
+    /// must not let a new run start on the old terms.
+    async fn wait_for_calls(&self, workspace: &str, running: &Running) -> Result<()> {
+        let idle = async {
+            while !running.is_idle() && lock(&self.threads).running_in(workspace).is_empty() {
+                sleep(Duration::from_millis(20)).await;
+            }
+        };
+        let busy = |_| Problem::new("busy", "new settings wait for a call to end", "try again");
+        timeout(START_TIME, idle).await.map_err(busy)
     }
 
     async fn start_sidecar(
@@ -167,6 +197,14 @@ impl Host {
             last_used: Instant::now(),
         })
     }
+}
+
+fn replaced(workspace: &Workspace) -> Problem {
+    let cause = format!(
+        "{} is not the folder that was picked",
+        workspace.path.display()
+    );
+    Problem::new("folder", cause, "pick it again, and it starts empty")
 }
 
 impl Sidecars {

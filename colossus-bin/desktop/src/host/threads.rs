@@ -30,6 +30,8 @@ struct Thread {
     workspace: String,
     run: Option<LiveRun>,
     queue: VecDeque<Work>,
+    /// A run has completed, and the first prompt of the queue is being started.
+    is_between_runs: bool,
 }
 
 struct LiveRun {
@@ -182,10 +184,7 @@ impl Host {
         let mut run = self.begin(workspace, session, &work).await?;
         let (host, workspace, session) = (self.clone(), workspace.clone(), session.to_owned());
         tokio::spawn(async move {
-            while host.follow(&session, run).await {
-                let Some(next) = host.take_queued(&workspace.id, &session, 0) else {
-                    return;
-                };
+            while let Some(next) = host.follow(&session, run).await {
                 match host.begin(&workspace, &session, &next).await {
                     Ok(begun) => run = begun,
                     // It waits for the person, who sees the cause on sending it.
@@ -205,7 +204,7 @@ impl Host {
     ) -> Result<()> {
         if let Some(thread) = lock(&self.threads)
             .of(&workspace.id, session)
-            .filter(|thread| thread.run.is_some())
+            .filter(|thread| thread.run.is_some() || thread.is_between_runs)
         {
             if thread.queue.len() >= MAX_QUEUED {
                 return Err(Problem::new(
@@ -249,6 +248,7 @@ impl Host {
         let thread = threads.active.entry(session.into()).or_default();
         thread.workspace = workspace.into();
         thread.queue.push_front(work);
+        thread.is_between_runs = false;
         self.tell(Update::Thread {
             session: session.into(),
         });
@@ -284,6 +284,7 @@ impl Host {
                 events: Vec::new(),
             };
             thread.workspace.clone_from(&workspace.id);
+            thread.is_between_runs = false;
             thread.run = Some(LiveRun {
                 shown,
                 page,
@@ -296,7 +297,7 @@ impl Host {
         match call.next().await {
             Some(started) => self.record(session, started.data),
             None => {
-                self.end(session);
+                self.end(session, false);
                 call.reply::<Value>().await?;
                 return Err(Problem::invalid("the run did not start", "try again"));
             }
@@ -308,8 +309,8 @@ impl Host {
         })
     }
 
-    /// Passes a run's events on until it stops, and returns whether it has completed.
-    async fn follow(&self, session: &str, mut run: Begun) -> bool {
+    /// Passes a run's events on until it stops. If it has completed, returns what is queued next.
+    async fn follow(&self, session: &str, mut run: Begun) -> Option<Work> {
         loop {
             tokio::select! {
                 event = run.call.next() => match event {
@@ -322,8 +323,7 @@ impl Host {
         let reply = run.call.reply::<Value>().await;
         // With its sidecar idle, the page's next call starts one with any new settings.
         drop(run.sidecar);
-        self.end(session);
-        reply.is_ok_and(|run| run["status"] == "completed")
+        self.end(session, reply.is_ok_and(|run| run["status"] == "completed"))
     }
 
     fn record(&self, session: &str, event: Value) {
@@ -344,15 +344,18 @@ impl Host {
         }
     }
 
-    fn end(&self, session: &str) {
+    /// Notes that a thread's run has stopped and, with `goes_on`, takes what is queued next.
+    fn end(&self, session: &str, goes_on: bool) -> Option<Work> {
         let mut threads = lock(&self.threads);
-        if let Some(thread) = threads.active.get_mut(session) {
-            thread.run = None;
-            if thread.queue.is_empty() {
-                threads.active.remove(session);
-            }
+        let thread = threads.active.get_mut(session)?;
+        let next = goes_on.then(|| thread.queue.pop_front()).flatten();
+        thread.run = None;
+        thread.is_between_runs = next.is_some();
+        if thread.queue.is_empty() && next.is_none() {
+            threads.active.remove(session);
         }
         self.tell_of_run(session);
+        next
     }
 
     fn tell_of_run(&self, session: &str) {

@@ -140,6 +140,7 @@ impl Host {
                 workspace.name()
             );
             self.confirm(&question, &[risk.into()]).await?;
+            self.check_no_run(workspace)?;
         }
         lock(&self.permissions).insert(workspace.id.clone(), permission);
         self.tell(Update::State);

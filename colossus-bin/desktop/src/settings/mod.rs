@@ -19,6 +19,8 @@ pub struct Settings {
     pub models: Vec<Model>,
     /// The addresses for which the vault has a key.
     pub keys: BTreeSet<String>,
+    /// The addresses that the person has confirmed.
+    pub confirmed: BTreeSet<String>,
     /// What holds in each Workspace that has no choices of its own.
     pub defaults: Choices,
     pub workspaces: Vec<Workspace>,

@@ -45,6 +45,11 @@ impl Preset {
         self.base_url.as_ref().is_some_and(|url| url.contains('{'))
     }
 
+    /// Whether an address is this provider's usual one.
+    pub fn is_at(&self, base_url: &str) -> bool {
+        self.base_url.as_deref() == Some(base_url)
+    }
+
     /// Returns its endpoint at this address.
     pub fn at(&self, base_url: &str) -> Result<Endpoint> {
         let base_url = base_url.trim().trim_end_matches('/');
@@ -58,7 +63,7 @@ impl Preset {
                 "write it like https://example.com/v1, with no password",
             ));
         }
-        let is_usual = self.base_url.as_deref() == Some(base_url);
+        let is_usual = self.is_at(base_url);
         Ok(Endpoint {
             preset: self.id.clone(),
             kind: self.kind.clone(),
