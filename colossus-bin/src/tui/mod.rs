@@ -106,7 +106,7 @@ fn greet(conversation: &Conversation<'_>) {
         ..
     } = conversation;
     let version = env!("CARGO_PKG_VERSION");
-    let folder = global.workspace.canonicalize().unwrap_or_default();
+    let folder = std::path::absolute(&global.workspace).unwrap_or_default();
     let about = format!(" {version} · {} · /help", folder.display());
     let greeting = Paragraph::new("  ".into(), ["Colossus".bold(), about.dim()]);
     view.send(Update::Lines(vec![greeting]));

@@ -133,17 +133,23 @@ impl View<'_> {
         mut find: impl FnMut(Record) -> Option<T>,
     ) -> Result<Option<T>> {
         let mut last = version;
-        // The answer is usually near, so the steps start small.
-        let mut step = 1;
+        // Each segment is read once. That of an imported history has all of its messages.
         while last > 0 {
-            let before = last.saturating_sub(step);
-            let mut records = Vec::new();
-            self.each(stream, before + 1..=last, |record| records.push(record))?;
-            if let Some(answer) = records.into_iter().rev().find_map(&mut find) {
-                return Ok(Some(answer));
+            let found = self
+                .page_of_segments(stream, last, last)?
+                .into_iter()
+                .next()
+                .flatten();
+            let mut segment = self.segment_with_version(found, stream, last)?;
+            for version in (segment.first_version..=last).rev() {
+                let index = (version - segment.first_version) as usize;
+                let record =
+                    take_record(&mut segment, index)?.ok_or_else(|| missing(stream, version))?;
+                if let Some(answer) = find(record) {
+                    return Ok(Some(answer));
+                }
             }
-            last = before;
-            step = (2 * step).min(PAGE as u64);
+            last = segment.first_version.saturating_sub(1);
         }
         Ok(None)
     }

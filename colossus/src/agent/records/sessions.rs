@@ -167,7 +167,8 @@ impl RecordStore {
             };
             let messages = messages_from(view, &lineage, start)?;
             lineage.end_before(start);
-            let has_earlier = start_of_turns(view, &lineage, 1)?.is_some();
+            // The first record of each part only creates its session.
+            let has_earlier = lineage.parts.iter().any(|part| part.last > 1);
             Ok((messages, has_earlier.then_some(start)))
         })
         .await
