@@ -1245,7 +1245,8 @@ class AsyncSessionsOperations(AsyncGroup):
         before: int | None = None,
         limit: int | None = None,
     ) -> types.MessagePage:
-        """Lists the messages of a session's latest prompts, oldest first. Its cost does not grow with the session.
+        """Lists the messages of a session's latest prompts, oldest first. Its cost does not grow with the
+        session's runs. An imported history is read whole.
 
         Args:
             before: The `earlier` of the page after.

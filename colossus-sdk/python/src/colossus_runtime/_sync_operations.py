@@ -1185,7 +1185,8 @@ class SessionsOperations(Group):
         return self._call("sessions.latest", types.SessionInfo | None, {}, {})
 
     def latest_messages(self, id: str, *, before: int | None = None, limit: int | None = None) -> types.MessagePage:
-        """Lists the messages of a session's latest prompts, oldest first. Its cost does not grow with the session.
+        """Lists the messages of a session's latest prompts, oldest first. Its cost does not grow with the
+        session's runs. An imported history is read whole.
 
         Args:
             before: The `earlier` of the page after.

@@ -1197,7 +1197,7 @@ export class SessionsOperations extends Group {
 
   /**
    * Lists the messages of a session's latest prompts, oldest first. Its cost does not grow
-   * with the session.
+   * with the session's runs. An imported history is read whole.
    */
   latestMessages(request: {
     id: string;
