@@ -16,7 +16,7 @@ export interface Choices {
 }
 
 export interface Address {
-  preset: string;
+  preset: string | null;
   base_url: string;
 }
 
@@ -39,6 +39,7 @@ export interface Workspace {
   name: string;
   path: string;
   choices: Choices | null;
+  imported_hash: string | null;
   permission: Permission;
   running: string[];
   question_count: number;

@@ -7,6 +7,7 @@ mod browse;
 mod front;
 mod home;
 mod host;
+mod import;
 mod problem;
 mod program;
 mod settings;

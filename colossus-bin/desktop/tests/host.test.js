@@ -134,9 +134,7 @@ test("without a keyring, a key is refused with the cause", async (t) => {
     [],
     (world) => (world.env.DBUS_SESSION_BUS_ADDRESS = `unix:path=${world.path("none")}`),
   );
-  const stored = world.command("set_key", {
-    address: { preset: "llamacpp", base_url: world.model.url },
-  });
+  const stored = world.command("set_key", { base_url: world.model.url });
   await world.answer("The API key", "sk-0123456789abcdef");
   assert.match((await stored).problem.message, /keyring/);
   assert.deepEqual((await world.command("state")).reply.keys, []);

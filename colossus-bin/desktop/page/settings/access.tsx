@@ -7,7 +7,7 @@ import { IconButton } from "../../../ui/controls.js";
 import type { Access } from "../protocol.js";
 import type { ChoicesProps } from "./settings.js";
 
-const LEVELS: [Access, string, string][] = [
+export const LEVELS: [Access, string, string][] = [
   ["read_only", "Read only", "It cannot change the folder."],
   ["development", "Development", "It asks before each change, and works in a sandbox."],
   ["unattended", "Unattended", "It does not ask, and works in a sandbox."],

@@ -20,6 +20,10 @@ function serverOf(text: string): McpServer {
   return { command, args };
 }
 
+export function describeServer(server: McpServer): string {
+  return "url" in server ? server.url : [server.command, ...server.args].join(" ");
+}
+
 export function McpServers({
   workspace,
   choices,
@@ -95,9 +99,7 @@ function Server({
     <>
       <div class="entry">
         <b>{name}</b>
-        <code class="name muted">
-          {"url" in server ? server.url : [server.command, ...server.args].join(" ")}
-        </code>
+        <code class="name muted">{describeServer(server)}</code>
         {tools && (
           <span class="badge good" role="status">
             {counted(tools.length, "tool")}

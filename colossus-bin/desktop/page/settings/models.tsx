@@ -8,7 +8,7 @@ import { counted } from "../../../ui/text.js";
 import type { ModelCard } from "../../../ui/types.js";
 import { useAttempt, useQuery, type Attempt } from "../hooks.js";
 import { execute } from "../host.js";
-import type { Address, Preset, State } from "../protocol.js";
+import type { Preset, State } from "../protocol.js";
 import { Shown } from "../shown.js";
 
 const CODEX_STATES = {
@@ -31,7 +31,7 @@ export function Models({ state }: { state: State }): VNode {
             <b>{name}</b>
             <span class="name muted">{base_url}</span>
             {preset !== "codex" && (
-              <KeyButtons state={state} address={{ preset, base_url }} attempt={attempt} />
+              <KeyButtons state={state} base_url={base_url} attempt={attempt} />
             )}
             <IconButton
               icon={Trash2}
@@ -142,7 +142,7 @@ function ModelFields({ state, preset }: { state: State; preset: Preset }): VNode
         {preset.id === "codex" ? (
           <CodexSignIn attempt={attempt} />
         ) : (
-          <KeyButtons state={state} address={address} attempt={attempt} />
+          <KeyButtons state={state} base_url={address.base_url} attempt={attempt} />
         )}
         <span class="spacer" />
         <button
@@ -157,17 +157,17 @@ function ModelFields({ state, preset }: { state: State; preset: Preset }): VNode
   );
 }
 
-function KeyButtons({
+export function KeyButtons({
   state,
-  address,
+  base_url,
   attempt,
 }: {
   state: State;
-  address: Address;
+  base_url: string;
   attempt: Attempt;
 }): VNode {
-  const isStored = state.keys.includes(address.base_url);
-  const send = (command: string) => () => attempt.run(() => execute(command, { address }));
+  const isStored = state.keys.includes(base_url);
+  const send = (command: string) => () => attempt.run(() => execute(command, { base_url }));
   return (
     <>
       <button type="button" disabled={attempt.isBusy} onClick={send("set_key")}>

@@ -8,10 +8,11 @@ import { act, execute } from "../host.js";
 import type { Choices, State, Workspace } from "../protocol.js";
 import { AccessSettings } from "./access.js";
 import { General } from "./general.js";
+import { Import } from "./import.js";
 import { McpServers } from "./mcp.js";
 import { Models } from "./models.js";
 
-const PAGES = ["Models", "Access", "MCP servers", "General"] as const;
+const PAGES = ["Models", "Access", "MCP servers", "Import", "General"] as const;
 
 export interface ChoicesProps {
   choices: Choices;
@@ -71,6 +72,12 @@ export function Settings({
           {page === "MCP servers" && (
             <McpServers workspace={workspace} choices={choices} onChange={onChange} />
           )}
+          {page === "Import" &&
+            (workspace ? (
+              <Import state={state} workspace={workspace} />
+            ) : (
+              <p class="muted">Add a Workspace first.</p>
+            ))}
           {page === "General" && <General state={state} workspace={workspace} />}
           {page !== "General" && workspace?.running.length ? (
             <p class="muted">Changes take effect when the runs under way have ended.</p>

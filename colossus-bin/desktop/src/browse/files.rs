@@ -123,6 +123,22 @@ impl Folder {
         listing
     }
 
+    /// Reads a file for the host itself, even a hidden one. Returns `None` if there is none.
+    pub fn read_whole(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        let cause = match self.read_start(Path::new(path)) {
+            Ok(bytes) if bytes.len() <= MAX_FILE_BYTES => return Ok(Some(bytes)),
+            Ok(_) => io::Error::other("it is over 256 KiB"),
+            Err(absent) if absent.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(cause) => cause,
+        };
+        let cause = format!("{path} cannot be read: {cause}");
+        Err(Problem::new(
+            "unreadable",
+            cause,
+            "replace it with a small, regular file",
+        ))
+    }
+
     /// Reads a regular file, up to one byte more than is shown.
     pub(super) fn read_start(&self, path: &Path) -> io::Result<Vec<u8>> {
         self.refuse_links(path)?;

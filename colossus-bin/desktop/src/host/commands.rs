@@ -1,5 +1,6 @@
 //! The table of the page's commands. Both fronts call it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use super::threads::{Work, read_page};
 use super::workspaces::Permission;
 use super::{Host, Update, lock};
 use crate::browse::{Folder, Query};
+use crate::import::Resolution;
 use crate::problem::{Problem, Result};
 use crate::settings::{Choices, Theme, Workspace};
 
@@ -64,10 +66,10 @@ enum Command {
         id: String,
     },
     SetKey {
-        address: Address,
+        base_url: String,
     },
     RemoveKey {
-        address: Address,
+        base_url: String,
     },
     CodexStatus,
     SignCodex {
@@ -98,6 +100,11 @@ enum Action {
     },
     SetChoices {
         choices: Option<Choices>,
+    },
+    ReviewImport,
+    Import {
+        hash: String,
+        resolutions: BTreeMap<String, Resolution>,
     },
     Call {
         operation: String,
@@ -182,8 +189,8 @@ impl Host {
             Command::RemoveModel { id } => self
                 .change_settings(|settings| settings.models.retain(|model| model.id != id))
                 .and_then(reply),
-            Command::SetKey { address } => self.set_key(&address).await.and_then(reply),
-            Command::RemoveKey { address } => self.remove_key(&address).await.and_then(reply),
+            Command::SetKey { base_url } => self.set_key(&base_url).await.and_then(reply),
+            Command::RemoveKey { base_url } => self.remove_key(&base_url).await.and_then(reply),
             Command::CodexStatus => reply(self.codex_status().await),
             Command::SignCodex { is_in } => self.sign_codex(is_in).await.and_then(reply),
             Command::SelfTest => self.self_test().await.and_then(reply),
@@ -215,6 +222,11 @@ impl Host {
                 .and_then(reply),
             Action::SetChoices { choices } => self
                 .set_choices(Some(workspace), choices)
+                .await
+                .and_then(reply),
+            Action::ReviewImport => self.review_import(workspace).await.and_then(reply),
+            Action::Import { hash, resolutions } => self
+                .import(workspace, &hash, &resolutions)
                 .await
                 .and_then(reply),
             Action::Call { operation, request } => {

@@ -3,6 +3,7 @@
 mod commands;
 mod dialogs;
 mod drafts;
+mod import;
 mod models;
 mod questions;
 mod sidecars;

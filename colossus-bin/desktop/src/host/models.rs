@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::Host;
 use crate::home::{create_private_folder, random_id, unwritable};
 use crate::problem::{Problem, Result};
-use crate::settings::{Choices, Endpoint, Model, Preset};
+use crate::settings::{Choices, Endpoint, Model, Preset, key_id, plain_url};
 
 const SELF_TEST_PROMPT: &str = "Colossus self-test";
 
@@ -88,21 +88,21 @@ impl Host {
     }
 
     /// Asks the person for an endpoint's key, and stores it in place of any earlier one.
-    pub(super) async fn set_key(&self, address: &Address) -> Result<()> {
-        let endpoint = self.endpoint(address).await?;
-        let key = self.show(self.dialogs.ask_key(&endpoint.base_url)).await?;
-        let arguments = ["credentials", "set", &endpoint.key_id()];
+    pub(super) async fn set_key(&self, base_url: &str) -> Result<()> {
+        let base_url = plain_url(base_url)?;
+        let key = self.show(self.dialogs.ask_key(base_url)).await?;
+        let arguments = ["credentials", "set", &key_id(base_url)];
         self.program
             .run::<IgnoredAny>(&self.home.own, &arguments, &key)
             .await?;
         self.change_settings(|settings| {
-            settings.keys.insert(endpoint.base_url);
+            settings.keys.insert(base_url.into());
         })
     }
 
-    pub(super) async fn remove_key(&self, address: &Address) -> Result<()> {
-        let endpoint = self.endpoint(address).await?;
-        let arguments = ["credentials", "remove", &endpoint.key_id()];
+    pub(super) async fn remove_key(&self, base_url: &str) -> Result<()> {
+        let base_url = plain_url(base_url)?;
+        let arguments = ["credentials", "remove", &key_id(base_url)];
         match self
             .program
             .run::<IgnoredAny>(&self.home.own, &arguments, "")
@@ -110,7 +110,7 @@ impl Host {
         {
             Err(problem) if problem.kind != "not_found" => Err(problem),
             _ => self.change_settings(|settings| {
-                settings.keys.remove(&endpoint.base_url);
+                settings.keys.remove(base_url);
             }),
         }
     }
@@ -186,13 +186,20 @@ impl Host {
         }
     }
 
-    /// Returns an endpoint that is a provider's own, or whose address the person has seen in a dialog.
+    /// Whether an address is a provider's own, or one that the person has seen in a dialog.
+    pub(super) async fn is_trusted(&self, url: &str) -> Result<bool> {
+        let settings = self.settings();
+        if settings.keys.contains(url) || settings.confirmed.contains(url) {
+            return Ok(true);
+        }
+        Ok(self.presets().await?.iter().any(|preset| preset.is_at(url)))
+    }
+
+    /// Returns an endpoint, once its address is trusted.
     async fn confirmed_endpoint(&self, address: &Address) -> Result<Endpoint> {
         let endpoint = self.endpoint(address).await?;
         let url = &endpoint.base_url;
-        let settings = self.settings();
-        let is_usual = self.presets().await?.iter().any(|preset| preset.is_at(url));
-        if !(is_usual || settings.keys.contains(url) || settings.confirmed.contains(url)) {
+        if !self.is_trusted(url).await? {
             let details = ["It gets your prompts, and the files that the agent reads.".into()];
             self.confirm(&format!("Use models at {url}?"), &details)
                 .await?;
@@ -207,7 +214,8 @@ impl Host {
         let presets = self.presets().await?;
         let preset = presets.iter().find(|preset| preset.id == address.preset);
         let unknown = || Problem::invalid("there is no such provider", "choose one from the list");
-        preset.ok_or_else(unknown)?.at(&address.base_url)
+        let preset = preset.ok_or_else(unknown)?;
+        Endpoint::new(Some(preset), &preset.kind, &address.base_url)
     }
 
     /// Describes a sidecar in a new folder, which is removed when it is dropped.

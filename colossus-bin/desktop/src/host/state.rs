@@ -33,6 +33,7 @@ struct WorkspaceState {
     /// For the person to read. No command takes it.
     path: String,
     choices: Option<Choices>,
+    imported_hash: Option<String>,
     permission: Permission,
     /// The sessions that have a run under way.
     running: Vec<String>,
@@ -50,6 +51,7 @@ impl Host {
                 name: workspace.name(),
                 path: workspace.path.display().to_string(),
                 choices: workspace.choices,
+                imported_hash: workspace.imported_hash,
                 permission: self.permission(&workspace.id),
                 question_count: questions_of(&workspace.id).len(),
                 running: lock(&self.threads).running_in(&workspace.id),

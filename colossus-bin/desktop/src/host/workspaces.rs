@@ -61,17 +61,14 @@ impl Host {
                 path,
                 partition: String::new(),
                 choices: None,
+                imported_hash: None,
             },
         };
         self.reset_sidecar(&workspace.id).await;
         (_, workspace.partition) = self.sidecar_and_partition(&workspace).await?;
         self.change_settings(|settings| {
             settings.selected = Some(workspace.id.clone());
-            match settings
-                .workspaces
-                .iter_mut()
-                .find(|known| known.id == workspace.id)
-            {
+            match settings.workspace_mut(&workspace.id) {
                 Some(known) => *known = workspace,
                 None => settings.workspaces.push(workspace),
             }
@@ -173,11 +170,9 @@ impl Host {
             let Some(workspace) = workspace else {
                 return settings.defaults = in_force;
             };
-            if let Some(own) = settings
-                .workspaces
-                .iter_mut()
-                .find(|own| own.id == workspace.id)
-            {
+            if let Some(own) = settings.workspace_mut(&workspace.id) {
+                // What was imported goes with the Workspace's own settings.
+                own.imported_hash.take_if(|_| choices.is_none());
                 own.choices = choices;
             }
         })

@@ -41,11 +41,7 @@ pub enum McpServer {
 impl Choices {
     /// Fails for what the sidecar would take, and the page's view of the files could not keep to.
     pub fn check(&self) -> Result<()> {
-        match self
-            .hidden
-            .iter()
-            .find(|glob| glob.starts_with(['/', '~', '#']) || glob.starts_with("./"))
-        {
+        match self.hidden.iter().find(|glob| !can_be_hidden(glob)) {
             Some(glob) => {
                 let cause = format!("the hidden path {glob} does not start with a name");
                 Err(Problem::invalid(cause, "write it like .env or secrets/**"))
@@ -128,4 +124,9 @@ impl Access {
             Self::Unsandboxed => "It has no sandbox. What you approve can reach all that you can.",
         }
     }
+}
+
+/// Whether the page's view of the files can keep to a glob.
+pub fn can_be_hidden(glob: &str) -> bool {
+    !glob.starts_with(['/', '~', '#']) && !glob.starts_with("./")
 }

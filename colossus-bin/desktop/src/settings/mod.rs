@@ -7,9 +7,9 @@ mod models;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-pub use choices::Choices;
+pub use choices::{Access, Choices, McpServer, can_be_hidden};
 pub use file::SettingsFile;
-pub use models::{Endpoint, Model, Preset};
+pub use models::{Endpoint, Model, Preset, key_id, plain_url};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -39,6 +39,8 @@ pub struct Workspace {
     /// The id of the folder's partition when it was picked. A replaced folder has another.
     pub partition: String,
     pub choices: Option<Choices>,
+    /// The hash of the repository's configuration, as it was last imported.
+    pub imported_hash: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -53,6 +55,10 @@ pub enum Theme {
 impl Settings {
     pub fn choices_of<'a>(&'a self, workspace: &'a Workspace) -> &'a Choices {
         workspace.choices.as_ref().unwrap_or(&self.defaults)
+    }
+
+    pub fn workspace_mut(&mut self, id: &str) -> Option<&mut Workspace> {
+        self.workspaces.iter_mut().find(|known| known.id == id)
     }
 
     /// Returns the chosen model or, if that is gone, the first.

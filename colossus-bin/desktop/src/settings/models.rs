@@ -13,8 +13,8 @@ use crate::problem::{Problem, Result};
 pub struct Preset {
     pub id: String,
     name: String,
-    kind: String,
-    base_url: Option<String>,
+    pub kind: String,
+    pub base_url: Option<String>,
     credential_reference: Option<String>,
 }
 
@@ -22,7 +22,7 @@ pub struct Preset {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Endpoint {
-    preset: String,
+    preset: Option<String>,
     kind: String,
     pub base_url: String,
     /// Where the key is if the vault has none. Only a preset's own address has this.
@@ -49,41 +49,43 @@ impl Preset {
     pub fn is_at(&self, base_url: &str) -> bool {
         self.base_url.as_deref() == Some(base_url)
     }
+}
 
-    /// Returns its endpoint at this address.
-    pub fn at(&self, base_url: &str) -> Result<Endpoint> {
-        let base_url = base_url.trim().trim_end_matches('/');
-        let is_plain = base_url
-            .bytes()
-            .all(|byte| byte.is_ascii_graphic() && byte != b'@');
-        if !(is_plain && (base_url.starts_with("https://") || base_url.starts_with("http://"))) {
-            let cause = "the address is not a plain URL";
-            return Err(Problem::invalid(
-                cause,
-                "write it like https://example.com/v1, with no password",
-            ));
-        }
-        let is_usual = self.is_at(base_url);
-        Ok(Endpoint {
-            preset: self.id.clone(),
-            kind: self.kind.clone(),
-            base_url: base_url.into(),
-            usual_credential: self.credential_reference.clone().filter(|_| is_usual),
-        })
+/// Returns an address as the settings keep it.
+pub fn plain_url(url: &str) -> Result<&str> {
+    let url = url.trim().trim_end_matches('/');
+    let is_plain = url
+        .bytes()
+        .all(|byte| byte.is_ascii_graphic() && byte != b'@');
+    if is_plain && (url.starts_with("https://") || url.starts_with("http://")) {
+        return Ok(url);
     }
+    let remedy = "write it like https://example.com/v1, with no password";
+    Err(Problem::invalid("the address is not a plain URL", remedy))
+}
+
+/// The id of an address's key in the vault. It follows from the address, so a key is sent to no other.
+pub fn key_id(base_url: &str) -> String {
+    hex::encode(Sha256::digest(base_url))
 }
 
 impl Endpoint {
-    /// The id of its key in the vault. It follows from the address, so a key is sent to no other.
-    pub fn key_id(&self) -> String {
-        hex::encode(Sha256::digest(&self.base_url))
+    pub fn new(preset: Option<&Preset>, kind: &str, base_url: &str) -> Result<Self> {
+        let base_url = plain_url(base_url)?;
+        let usual = preset.filter(|preset| preset.is_at(base_url));
+        Ok(Self {
+            preset: preset.map(|preset| preset.id.clone()),
+            kind: kind.into(),
+            base_url: base_url.into(),
+            usual_credential: usual.and_then(|preset| preset.credential_reference.clone()),
+        })
     }
 
     /// Writes a document's block `providers`, with this as the profile `main`.
     pub fn providers(&self, keys: &BTreeSet<String>) -> Value {
         let stored = keys
             .contains(&self.base_url)
-            .then(|| format!("vault:{}", self.key_id()));
+            .then(|| format!("vault:{}", key_id(&self.base_url)));
         json!({"profiles": {"main": {
             "kind": self.kind,
             "preset": self.preset,

@@ -1,0 +1,107 @@
+//! Reviews a repository's configuration, and takes it into a Workspace's settings.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::Host;
+use crate::browse::Folder;
+use crate::home::random_id;
+use crate::import::{FILE, Offer, Resolution};
+use crate::problem::{Problem, Result};
+use crate::settings::{Choices, Model, Workspace};
+
+impl Host {
+    /// Says what an import would change. Returns `None` if the Workspace has no such file.
+    pub(super) async fn review_import(
+        self: &Arc<Self>,
+        workspace: &Workspace,
+    ) -> Result<Option<Offer>> {
+        // That checks that the folder is the one which was picked.
+        self.sidecar(workspace).await?;
+        let Some(bytes) = Folder::open(&workspace.path, &[], false)?.read_whole(FILE)? else {
+            return Ok(None);
+        };
+        let presets = self.presets().await?;
+        Offer::new(&bytes, self.settings().choices_of(workspace), &presets).map(Some)
+    }
+
+    /// Imports all of the file that has this hash, or nothing.
+    pub(super) async fn import(
+        self: &Arc<Self>,
+        workspace: &Workspace,
+        hash: &str,
+        resolutions: &BTreeMap<String, Resolution>,
+    ) -> Result<()> {
+        let offer = self.review_import(workspace).await?;
+        let offer = offer.filter(|offer| offer.hash == hash).ok_or_else(|| {
+            let cause = format!("{FILE} has changed since you reviewed it");
+            Problem::new("changed", cause, "review it again")
+        })?;
+        let settings = self.settings();
+        let earlier = settings.choices_of(workspace);
+        let mut choices = offer.added_to(earlier, resolutions)?;
+        let new_models = take_models(&offer, &settings.models, &mut choices)?;
+        self.check_import(&choices, &new_models).await?;
+
+        let mut addresses = BTreeSet::new();
+        for model in &new_models {
+            if !self.is_trusted(&model.endpoint.base_url).await? {
+                addresses.insert(model.endpoint.base_url.clone());
+            }
+        }
+        let mut details = choices.widenings(earlier);
+        let sending = |url| format!("Its model at {url} gets your prompts and files.");
+        details.extend(addresses.iter().map(sending));
+        if !details.is_empty() {
+            let question = format!("Give the agent in {:?} what it asks?", workspace.name());
+            self.confirm(&question, &details).await?;
+        }
+
+        self.change_settings(|settings| {
+            settings.confirmed.extend(addresses);
+            settings.models.extend(new_models);
+            if let Some(own) = settings.workspace_mut(&workspace.id) {
+                own.choices = Some(choices);
+                own.imported_hash = Some(offer.hash);
+            }
+        })
+    }
+
+    /// Fails if a sidecar refuses these choices, as they are or with one of these models.
+    async fn check_import(&self, choices: &Choices, new_models: &[Model]) -> Result<()> {
+        let mut trial = self.settings();
+        self.check_document(&trial.document(choices)).await?;
+        for model in new_models {
+            trial.models = vec![model.clone()];
+            self.check_document(&trial.document(choices)).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Returns the offered models that are not among the `known`, and chooses the primary one.
+fn take_models(offer: &Offer, known: &[Model], choices: &mut Choices) -> Result<Vec<Model>> {
+    let mut new_models: Vec<Model> = Vec::new();
+    for offered in &offer.models {
+        let same = known.iter().chain(&new_models).find(|model| {
+            model.name == offered.name && model.endpoint.base_url == offered.endpoint.base_url
+        });
+        let id = match same {
+            Some(same) => same.id.clone(),
+            None => {
+                let id = random_id()?;
+                new_models.push(Model {
+                    id: id.clone(),
+                    endpoint: offered.endpoint.clone(),
+                    name: offered.name.clone(),
+                    context_window: offered.context_window,
+                });
+                id
+            }
+        };
+        if offered.is_primary {
+            choices.model = Some(id);
+        }
+    }
+    Ok(new_models)
+}

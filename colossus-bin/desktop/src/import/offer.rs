@@ -1,0 +1,212 @@
+//! Turns a document into the settings that a Workspace does not have yet.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use super::FILE;
+use super::document::{AccessProfile, Document, Provider, Server};
+use crate::problem::{Problem, Result};
+use crate::settings::{Access, Choices, Endpoint, McpServer, Preset, can_be_hidden};
+
+const MAX_MODELS: usize = 64;
+/// The most paths, origins and servers together, so that a person can review them.
+const MAX_ENTRIES: usize = 256;
+
+/// What an import would change.
+#[derive(Default, Serialize)]
+pub struct Offer {
+    /// The file's SHA-256.
+    pub hash: String,
+    pub access: Option<Access>,
+    pub hidden: Vec<String>,
+    pub network: Vec<String>,
+    pub mcp_servers: BTreeMap<String, McpServer>,
+    pub models: Vec<OfferedModel>,
+    /// The fields that Desktop has no setting for.
+    left_out: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct OfferedModel {
+    pub name: String,
+    pub endpoint: Endpoint,
+    pub context_window: Option<u32>,
+    pub is_primary: bool,
+    /// Where the document expects its key. It is only shown: a repository cannot choose a secret.
+    credential_reference: Option<String>,
+}
+
+impl Offer {
+    /// Compares the file's content with a Workspace's choices.
+    pub fn new(bytes: &[u8], earlier: &Choices, presets: &[Preset]) -> Result<Self> {
+        let document = Document::parse(bytes)?;
+        check_size(&document)?;
+        let mut offer = Self {
+            hash: hex::encode(Sha256::digest(bytes)),
+            left_out: document.others.names(""),
+            ..Self::default()
+        };
+        offer.add_rules(&document, earlier);
+        offer.add_servers(&document, earlier);
+        offer.add_models(&document, presets)?;
+        // Every document has this block, and Desktop's threads have a place of their own.
+        offer.left_out.retain(|name| name != "storage");
+        offer.left_out.sort();
+        offer.left_out.dedup();
+        Ok(offer)
+    }
+
+    fn add_rules(&mut self, document: &Document, earlier: &Choices) {
+        let mut lost_rules = document.access.others.names("access.");
+        for glob in &document.access.paths.deny {
+            if !can_be_hidden(glob) {
+                lost_rules.push(format!("access.paths.deny: {glob}"));
+            } else if !earlier.hidden.contains(glob) && !self.hidden.contains(glob) {
+                self.hidden.push(glob.clone());
+            }
+        }
+        for origin in &document.sandbox.network_destinations {
+            if !earlier.network.contains(origin) && !self.network.contains(origin) {
+                self.network.push(origin.clone());
+            }
+        }
+        let has_policy = self.left_out.iter().any(|name| name == "policy");
+        let level = match level_of(document) {
+            // Without the rules that held it back, the agent must ask.
+            Some(Access::Unattended) if has_policy || !lost_rules.is_empty() => {
+                Some(Access::Development)
+            }
+            level => level,
+        };
+        self.access = level.filter(|level| *level != earlier.access);
+        self.left_out.extend(lost_rules);
+
+        let sandbox = &document.sandbox;
+        self.left_out.extend(sandbox.others.names("sandbox."));
+        if matches!(sandbox.backend.as_deref(), Some("oci" | "external")) {
+            self.left_out.push("sandbox.backend".into());
+        }
+    }
+
+    fn add_servers(&mut self, document: &Document, earlier: &Choices) {
+        self.left_out.extend(document.mcp.others.names("mcp."));
+        for (name, written) in &document.mcp.servers {
+            let field = format!("mcp.servers.{name}");
+            match server_of(written) {
+                Ok(server) if earlier.mcp_servers.get(name) == Some(&server) => {}
+                Ok(server) => {
+                    self.mcp_servers.insert(name.clone(), server);
+                    if written.timeout_ms.is_some() {
+                        self.left_out.push(format!("{field}.timeoutMs"));
+                    }
+                }
+                Err(needs) => self.left_out.push(format!("{field}, which needs {needs}")),
+            }
+        }
+    }
+
+    fn add_models(&mut self, document: &Document, presets: &[Preset]) -> Result<()> {
+        let models = &document.models;
+        self.left_out.extend(models.others.names("models."));
+        self.left_out
+            .extend(models.roles.others.names("models.roles."));
+        for (name, profile) in &models.profiles {
+            let field = format!("models.profiles.{name}");
+            let provider_name = &profile.provider_profile;
+            let Some(provider) = document.providers.profiles.get(provider_name) else {
+                let cause = format!("{field} in {FILE} names no provider that the file has");
+                return Err(Problem::invalid(cause, "correct its providerProfile"));
+            };
+            let Some(endpoint) = endpoint_of(provider, presets) else {
+                let reason = "whose provider Desktop does not offer";
+                self.left_out.push(format!("{field}, {reason}"));
+                continue;
+            };
+            let provider_prefix = format!("providers.profiles.{provider_name}.");
+            self.left_out
+                .extend(provider.others.names(&provider_prefix));
+            self.left_out
+                .extend(profile.others.names(&format!("{field}.")));
+            self.models.push(OfferedModel {
+                name: profile.model.clone(),
+                endpoint,
+                context_window: profile.context_window_tokens,
+                is_primary: models.roles.primary.as_ref() == Some(name),
+                credential_reference: provider.credential_reference.clone(),
+            });
+        }
+        Ok(())
+    }
+}
+
+fn check_size(document: &Document) -> Result<()> {
+    let entries = document.access.paths.deny.len()
+        + document.sandbox.network_destinations.len()
+        + document.mcp.servers.len();
+    if document.models.profiles.len() <= MAX_MODELS && entries <= MAX_ENTRIES {
+        return Ok(());
+    }
+    let cause = format!(
+        "{FILE} has over {MAX_MODELS} models, or over {MAX_ENTRIES} paths, origins and servers"
+    );
+    Err(Problem::invalid(cause, "add what you need in Settings"))
+}
+
+/// Returns the level that is nearest to what a document names, if it names any.
+fn level_of(document: &Document) -> Option<Access> {
+    let sandbox = &document.sandbox;
+    let is_unsandboxed = sandbox.backend.as_deref() == Some("danger_full_access")
+        && sandbox.acknowledge_danger_full_access;
+    let cannot_write = match &sandbox.profile {
+        Some(profile) => profile != "workspace-development",
+        None => sandbox.backend.is_some(),
+    };
+    match document.access.profile {
+        Some(AccessProfile::Minimal | AccessProfile::Pinned) => Some(Access::ReadOnly),
+        _ if is_unsandboxed => Some(Access::Unsandboxed),
+        _ if cannot_write => Some(Access::ReadOnly),
+        Some(AccessProfile::Development) => Some(Access::Development),
+        Some(AccessProfile::AllowAll) => Some(Access::Unattended),
+        None => None,
+    }
+}
+
+/// Returns a server, or the names of the fields without which it would be another.
+fn server_of(written: &Server) -> Result<McpServer, String> {
+    let mut needs = written.others.names("");
+    let allowed_tools = written.allowed_tools.as_ref();
+    if allowed_tools.is_some_and(|tools| *tools != ["*"]) {
+        needs.push("allowedTools".into());
+    }
+    if !needs.is_empty() {
+        return Err(needs.join(" and "));
+    }
+    match (written.transport.as_deref(), &written.command, &written.url) {
+        (None | Some("stdio"), Some(command), None) => Ok(McpServer::Program {
+            command: command.clone(),
+            args: written.args.clone(),
+        }),
+        (Some("streamable_http"), None, Some(url)) => Ok(McpServer::Remote { url: url.clone() }),
+        _ => Err("another transport".into()),
+    }
+}
+
+/// Returns `None` for a cloud, and for a provider that has no plain address.
+fn endpoint_of(provider: &Provider, presets: &[Preset]) -> Option<Endpoint> {
+    let written_url = provider.base_url.as_deref();
+    let preset = match (&provider.preset, written_url) {
+        (Some(id), _) => Some(presets.iter().find(|preset| preset.id == *id)?),
+        (None, Some(url)) => presets
+            .iter()
+            .find(|preset| preset.is_at(url.trim_end_matches('/'))),
+        (None, None) => presets
+            .iter()
+            .find(|preset| preset.id == "codex" && preset.kind == provider.kind),
+    };
+    let base_url = written_url.or(preset.and_then(|preset| preset.base_url.as_deref()))?;
+    let is_offered = presets.iter().any(|preset| preset.kind == provider.kind);
+    let endpoint = Endpoint::new(preset, &provider.kind, base_url).ok();
+    endpoint.filter(|_| is_offered)
+}
