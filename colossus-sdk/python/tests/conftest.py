@@ -1,6 +1,7 @@
 """Each test has a home and a workspace of its own, and a real sidecar. Only the model is scripted."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -15,6 +16,8 @@ from colossus_runtime import Colossus
 ROOT = Path(__file__).resolve().parents[3]
 os.environ.setdefault("COLOSSUS_BIN", str(ROOT / "target/debug/colossus"))
 sys.path.append(str(ROOT / "tests/peers"))
+# A shell's background job ignores Ctrl-C, and the apps that the tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
