@@ -34,6 +34,14 @@ export interface Model {
   context_window: number | null;
 }
 
+export interface OfferedModel {
+  name: string;
+  provider: string;
+  endpoint: Address;
+  is_primary: boolean;
+  credential_reference: string | null;
+}
+
 export interface Workspace {
   id: string;
   name: string;

@@ -45,20 +45,13 @@ impl Home {
 
     /// Reads one of Desktop's files. Returns `None` if there is none.
     pub fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
-        let file = match File::open(self.own.join(name)) {
-            Err(absent) if absent.kind() == io::ErrorKind::NotFound => return Ok(None),
-            opened => opened?,
-        };
-        let mut bytes = Vec::new();
-        file.take(MAX_FILE_BYTES as u64 + 1)
-            .read_to_end(&mut bytes)?;
-        if bytes.len() > MAX_FILE_BYTES {
-            return Err(io::Error::other("it is over the limit of 1 MiB"));
+        match read_up_to(&self.own.join(name), MAX_FILE_BYTES) {
+            Err(absent) if absent.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => read.map(Some),
         }
-        Ok(Some(bytes))
     }
 
-    /// Replaces one of Desktop's files in one step. Only this user can read it.
+    /// Replaces one of Desktop's files with JSON.
     pub fn write(&self, name: &str, content: &impl Serialize) -> Result<()> {
         let path = self.own.join(name);
         let bytes = serde_json::to_vec_pretty(content)?;
@@ -66,14 +59,32 @@ impl Home {
             let cause = format!("{name} would be over its limit of 1 MiB");
             return Err(Problem::invalid(cause, "keep less in it"));
         }
-        let replace = || {
-            let mut file = tempfile::NamedTempFile::new_in(&self.own)?;
-            file.write_all(&bytes)?;
-            file.as_file().sync_all()?;
-            file.persist(&path).map(drop).map_err(|failed| failed.error)
-        };
-        replace().map_err(|cause| unwritable(&path, &cause))
+        replace_file(&path, &bytes)
     }
+}
+
+/// Reads a file, unless it is over a limit of whole MiB.
+pub fn read_up_to(path: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?
+        .take(max_bytes as u64 + 1)
+        .read_to_end(&mut bytes)?;
+    if bytes.len() > max_bytes {
+        let cause = format!("it is over the limit of {} MiB", max_bytes >> 20);
+        return Err(io::Error::other(cause));
+    }
+    Ok(bytes)
+}
+
+/// Replaces a file in one step. Only this user can read it.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    let replace = || {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(path).map(drop).map_err(|failed| failed.error)
+    };
+    replace().map_err(|cause| unwritable(path, &cause))
 }
 
 fn default_home() -> Option<PathBuf> {

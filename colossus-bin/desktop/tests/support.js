@@ -6,6 +6,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { createServer as createTlsServer } from "node:https";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
@@ -37,10 +38,10 @@ export const use = (name, input) => ({
   ],
 });
 
-/** A model on loopback that plays `turns`. A turn can be a promise. */
-export async function startModel(t, turns) {
+/** A model on loopback that plays `turns`. A turn can be a promise. `tls` is its key and certificate. */
+export async function startModel(t, turns, tls) {
   const model = { turns, requests: [] };
-  const server = createServer(async (request, response) => {
+  const answer = async (request, response) => {
     model.authorization = request.headers.authorization;
     if (request.method === "GET") {
       return response.end(
@@ -55,10 +56,13 @@ export async function startModel(t, turns) {
     const usage = { prompt_tokens: 1200, completion_tokens: 40 };
     response.setHeader("content-type", "text/event-stream");
     response.end(`data: ${JSON.stringify({ choices, usage })}\n\ndata: [DONE]\n\n`);
-  });
+  };
+  const server = tls ? createTlsServer(tls, answer) : createServer(answer);
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => server.close().closeAllConnections());
-  return Object.assign(model, { url: `http://127.0.0.1:${server.address().port}/v1` });
+  return Object.assign(model, {
+    url: `${tls ? "https" : "http"}://127.0.0.1:${server.address().port}/v1`,
+  });
 }
 
 /** Starts an unlocked keyring, and returns the address of its bus. */

@@ -5,7 +5,7 @@ import { useState } from "preact/hooks";
 import { Failure } from "../../../ui/controls.js";
 import { useAttempt, useQuery, type Attempt } from "../hooks.js";
 import { act } from "../host.js";
-import type { Access, Address, McpServer, State, Workspace } from "../protocol.js";
+import type { Access, McpServer, OfferedModel, State, Workspace } from "../protocol.js";
 import { Shown } from "../shown.js";
 import { LEVELS } from "./access.js";
 import { describeServer } from "./mcp.js";
@@ -21,13 +21,6 @@ interface Offer {
   mcp_servers: Record<string, McpServer>;
   models: OfferedModel[];
   left_out: string[];
-}
-
-interface OfferedModel {
-  name: string;
-  endpoint: Address;
-  is_primary: boolean;
-  credential_reference: string | null;
 }
 
 type Resolution = "skip" | "replace" | { rename: string };

@@ -11,8 +11,9 @@ import { General } from "./general.js";
 import { Import } from "./import.js";
 import { McpServers } from "./mcp.js";
 import { Models } from "./models.js";
+import { Packages } from "./packages.js";
 
-const PAGES = ["Models", "Access", "MCP servers", "Import", "General"] as const;
+const PAGES = ["Models", "Access", "MCP servers", "Import", "Packages", "General"] as const;
 
 export interface ChoicesProps {
   choices: Choices;
@@ -78,6 +79,7 @@ export function Settings({
             ) : (
               <p class="muted">Add a Workspace first.</p>
             ))}
+          {page === "Packages" && <Packages state={state} />}
           {page === "General" && <General state={state} workspace={workspace} />}
           {page !== "General" && workspace?.running.length ? (
             <p class="muted">Changes take effect when the runs under way have ended.</p>

@@ -17,11 +17,11 @@ impl Dialogs for Terminal {
     }
 
     async fn pick_folder(&self) -> Option<PathBuf> {
-        let path = ask("The path of the folder:".into(), read_line).await?;
-        match path.strip_prefix("~/") {
-            Some(inside) => Some(std::env::home_dir()?.join(inside)),
-            None => Some(path.as_str().into()),
-        }
+        ask_path("The path of the folder:").await
+    }
+
+    async fn pick_package(&self) -> Option<PathBuf> {
+        ask_path("The path of the package:").await
     }
 
     async fn confirm(&self, question: &str, details: &[String]) -> bool {
@@ -62,6 +62,14 @@ async fn ask(prompt: String, read: fn() -> io::Result<String>) -> Option<Zeroizi
     eprintln!("{}", printable(&prompt));
     let line = Zeroizing::new(tokio::task::spawn_blocking(read).await.ok()?.ok()?);
     Some(Zeroizing::new(line.trim().to_owned())).filter(|answer| !answer.is_empty())
+}
+
+async fn ask_path(prompt: &str) -> Option<PathBuf> {
+    let path = ask(prompt.into(), read_line).await?;
+    match path.strip_prefix("~/") {
+        Some(inside) => Some(std::env::home_dir()?.join(inside)),
+        None => Some(path.as_str().into()),
+    }
 }
 
 fn read_line() -> io::Result<String> {

@@ -110,6 +110,15 @@ impl Dialogs for SystemDialogs {
         picked.await.ok()??.into_path().ok()
     }
 
+    async fn pick_package(&self) -> Option<PathBuf> {
+        let (sender, picked) = oneshot::channel();
+        let dialog = self.0.dialog().file().set_title("Choose a setup package");
+        dialog
+            .add_filter("Setup packages", &["colossus-setup"])
+            .pick_file(|file| drop(sender.send(file)));
+        picked.await.ok()??.into_path().ok()
+    }
+
     async fn confirm(&self, question: &str, details: &[String]) -> bool {
         let (sender, answer) = oneshot::channel();
         self.0

@@ -71,6 +71,21 @@ enum Command {
     RemoveKey {
         base_url: String,
     },
+    OpenPackage,
+    SavePackage {
+        hash: String,
+    },
+    Packages,
+    RemovePackage {
+        hash: String,
+    },
+    AddPackageModel {
+        hash: String,
+        index: usize,
+    },
+    TrustAuthorities {
+        hash: Option<String>,
+    },
     CodexStatus,
     SignCodex {
         is_in: bool,
@@ -191,6 +206,17 @@ impl Host {
                 .and_then(reply),
             Command::SetKey { base_url } => self.set_key(&base_url).await.and_then(reply),
             Command::RemoveKey { base_url } => self.remove_key(&base_url).await.and_then(reply),
+            Command::OpenPackage => self.open_package().await.and_then(reply),
+            Command::SavePackage { hash } => self.save_package(&hash).and_then(reply),
+            Command::Packages => reply(self.packages().await),
+            Command::RemovePackage { hash } => self.remove_package(&hash).and_then(reply),
+            Command::AddPackageModel { hash, index } => {
+                self.add_package_model(&hash, index).await.and_then(reply)
+            }
+            Command::TrustAuthorities { hash } => self
+                .trust_authorities(hash.as_deref())
+                .await
+                .and_then(reply),
             Command::CodexStatus => reply(self.codex_status().await),
             Command::SignCodex { is_in } => self.sign_codex(is_in).await.and_then(reply),
             Command::SelfTest => self.self_test().await.and_then(reply),

@@ -14,6 +14,7 @@ pub trait Dialogs: Send + Sync + 'static {
     /// Whether they are in a terminal, to which the page must send the person.
     fn is_terminal(&self) -> bool;
     async fn pick_folder(&self) -> Option<PathBuf>;
+    async fn pick_package(&self) -> Option<PathBuf>;
     async fn confirm(&self, question: &str, details: &[String]) -> bool;
     /// Asks for the key of an address, without showing what is typed.
     async fn ask_key(&self, address: &str) -> Option<Zeroizing<String>>;

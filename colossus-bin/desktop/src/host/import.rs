@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Host;
 use crate::browse::Folder;
-use crate::home::random_id;
+
 use crate::import::{FILE, Offer, Resolution};
 use crate::problem::{Problem, Result};
 use crate::settings::{Choices, Model, Workspace};
@@ -41,7 +41,8 @@ impl Host {
         let earlier = settings.choices_of(workspace);
         let mut choices = offer.added_to(earlier, resolutions)?;
         let new_models = take_models(&offer, &settings.models, &mut choices)?;
-        self.check_import(&choices, &new_models).await?;
+        self.check_document(&settings.document(&choices)).await?;
+        self.check_models(&choices, &new_models).await?;
 
         let mut addresses = BTreeSet::new();
         for model in &new_models {
@@ -66,36 +67,22 @@ impl Host {
             }
         })
     }
-
-    /// Fails if a sidecar refuses these choices, as they are or with one of these models.
-    async fn check_import(&self, choices: &Choices, new_models: &[Model]) -> Result<()> {
-        let mut trial = self.settings();
-        self.check_document(&trial.document(choices)).await?;
-        for model in new_models {
-            trial.models = vec![model.clone()];
-            self.check_document(&trial.document(choices)).await?;
-        }
-        Ok(())
-    }
 }
 
 /// Returns the offered models that are not among the `known`, and chooses the primary one.
 fn take_models(offer: &Offer, known: &[Model], choices: &mut Choices) -> Result<Vec<Model>> {
     let mut new_models: Vec<Model> = Vec::new();
     for offered in &offer.models {
-        let same = known.iter().chain(&new_models).find(|model| {
-            model.name == offered.name && model.endpoint.base_url == offered.endpoint.base_url
-        });
+        let same = known
+            .iter()
+            .chain(&new_models)
+            .find(|model| offered.is(model));
         let id = match same {
             Some(same) => same.id.clone(),
             None => {
-                let id = random_id()?;
-                new_models.push(Model {
-                    id: id.clone(),
-                    endpoint: offered.endpoint.clone(),
-                    name: offered.name.clone(),
-                    context_window: offered.context_window,
-                });
+                let model = offered.to_model()?;
+                let id = model.id.clone();
+                new_models.push(model);
                 id
             }
         };

@@ -5,6 +5,7 @@ mod dialogs;
 mod drafts;
 mod import;
 mod models;
+mod packages;
 mod questions;
 mod sidecars;
 mod state;
@@ -36,6 +37,7 @@ pub struct Host {
     dialog_turn: tokio::sync::Mutex<()>,
     settings: Mutex<SettingsFile>,
     drafts: Mutex<drafts::Drafts>,
+    open_package: Mutex<Option<packages::OpenPackage>>,
     /// By the id of a Workspace. They are not stored, so each start begins with `Ask`.
     permissions: Mutex<HashMap<String, workspaces::Permission>>,
     /// The Workspaces whose repository may be read although it is outside their folder.
@@ -81,6 +83,7 @@ impl Host {
             dialog_turn: Default::default(),
             settings: Mutex::new(SettingsFile::load(home.clone())),
             drafts: Mutex::new(drafts::Drafts::load(home.clone())),
+            open_package: Default::default(),
             permissions: Default::default(),
             outer_repositories: Default::default(),
             scan_turn: Default::default(),

@@ -58,8 +58,9 @@ impl Host {
     /// Asks an endpoint for its models.
     pub(super) async fn discover(&self, address: &Address) -> Result<Value> {
         let endpoint = self.confirmed_endpoint(address).await?;
-        let mut document = Choices::default().document();
-        document["providers"] = endpoint.providers(&self.settings().keys);
+        let settings = self.settings();
+        let mut document = settings.document_without_models(&Choices::default());
+        document["providers"] = endpoint.providers(&settings.keys);
         let (builder, _folder) = self.disposable(&document)?;
         let sidecar = builder.setting("in_memory", true).start().await?;
         Ok(sidecar
@@ -80,9 +81,7 @@ impl Host {
             name: name.trim().into(),
             context_window,
         };
-        let mut trial = self.settings();
-        trial.models = vec![model.clone()];
-        self.check_document(&trial.document(&trial.defaults))
+        self.check_models(&self.settings().defaults, std::slice::from_ref(&model))
             .await?;
         self.change_settings(|settings| settings.models.push(model))
     }
@@ -186,6 +185,16 @@ impl Host {
         }
     }
 
+    /// Fails if a sidecar refuses one of these models, with these choices.
+    pub(super) async fn check_models(&self, choices: &Choices, models: &[Model]) -> Result<()> {
+        let mut trial = self.settings();
+        for model in models {
+            trial.models = vec![model.clone()];
+            self.check_document(&trial.document(choices)).await?;
+        }
+        Ok(())
+    }
+
     /// Whether an address is a provider's own, or one that the person has seen in a dialog.
     pub(super) async fn is_trusted(&self, url: &str) -> Result<bool> {
         let settings = self.settings();
@@ -195,27 +204,27 @@ impl Host {
         Ok(self.presets().await?.iter().any(|preset| preset.is_at(url)))
     }
 
-    /// Returns an endpoint, once its address is trusted.
-    async fn confirmed_endpoint(&self, address: &Address) -> Result<Endpoint> {
-        let endpoint = self.endpoint(address).await?;
-        let url = &endpoint.base_url;
-        if !self.is_trusted(url).await? {
-            let details = ["It gets your prompts, and the files that the agent reads.".into()];
-            self.confirm(&format!("Use models at {url}?"), &details)
-                .await?;
-            self.change_settings(|settings| {
-                settings.confirmed.insert(url.clone());
-            })?;
+    /// Has the person confirm an address, unless it is trusted.
+    pub(super) async fn confirm_address(&self, url: &str) -> Result<()> {
+        if self.is_trusted(url).await? {
+            return Ok(());
         }
-        Ok(endpoint)
+        let details = ["It gets your prompts, and the files that the agent reads.".into()];
+        self.confirm(&format!("Use models at {url}?"), &details)
+            .await?;
+        self.change_settings(|settings| {
+            settings.confirmed.insert(url.into());
+        })
     }
 
-    async fn endpoint(&self, address: &Address) -> Result<Endpoint> {
+    async fn confirmed_endpoint(&self, address: &Address) -> Result<Endpoint> {
         let presets = self.presets().await?;
         let preset = presets.iter().find(|preset| preset.id == address.preset);
         let unknown = || Problem::invalid("there is no such provider", "choose one from the list");
         let preset = preset.ok_or_else(unknown)?;
-        Endpoint::new(Some(preset), &preset.kind, &address.base_url)
+        let endpoint = Endpoint::new(Some(preset), &preset.kind, &address.base_url)?;
+        self.confirm_address(&endpoint.base_url).await?;
+        Ok(endpoint)
     }
 
     /// Describes a sidecar in a new folder, which is removed when it is dropped.

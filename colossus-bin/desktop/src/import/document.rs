@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::FILE;
 use crate::problem::{Problem, Result};
 
-const SCHEMA_VERSION: u32 = 2;
+pub const SCHEMA_VERSION: u32 = 2;
 
 /// The other fields of a block.
 #[derive(Default, Deserialize)]

@@ -1,16 +1,16 @@
-//! Turns a document into the settings that a Workspace does not have yet.
+//! Turns a repository's configuration into the settings that a Workspace does not have yet.
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::FILE;
-use super::document::{AccessProfile, Document, Provider, Server};
+use super::document::{AccessProfile, Document, Server};
+use super::models::OfferedModel;
 use crate::problem::{Problem, Result};
-use crate::settings::{Access, Choices, Endpoint, McpServer, Preset, can_be_hidden};
+use crate::settings::{Access, Choices, McpServer, Preset, can_be_hidden};
 
-const MAX_MODELS: usize = 64;
 /// The most paths, origins and servers together, so that a person can review them.
 const MAX_ENTRIES: usize = 256;
 
@@ -28,14 +28,13 @@ pub struct Offer {
     left_out: Vec<String>,
 }
 
-#[derive(Serialize)]
-pub struct OfferedModel {
-    pub name: String,
-    pub endpoint: Endpoint,
-    pub context_window: Option<u32>,
-    pub is_primary: bool,
-    /// Where the document expects its key. It is only shown: a repository cannot choose a secret.
-    credential_reference: Option<String>,
+/// What to do with an MCP server whose name another has.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resolution {
+    Rename(String),
+    Replace,
+    Skip,
 }
 
 impl Offer {
@@ -50,12 +49,43 @@ impl Offer {
         };
         offer.add_rules(&document, earlier);
         offer.add_servers(&document, earlier);
-        offer.add_models(&document, presets)?;
+        offer.models = OfferedModel::all_of(
+            &document.providers,
+            &document.models,
+            presets,
+            &mut offer.left_out,
+        )?;
         // Every document has this block, and Desktop's threads have a place of their own.
         offer.left_out.retain(|name| name != "storage");
         offer.left_out.sort();
         offer.left_out.dedup();
         Ok(offer)
+    }
+
+    /// Returns `earlier` with the level, the paths, the origins and the servers of this offer.
+    /// `resolutions` is by the name of a server.
+    pub fn added_to(
+        &self,
+        earlier: &Choices,
+        resolutions: &BTreeMap<String, Resolution>,
+    ) -> Result<Choices> {
+        let mut choices = earlier.clone();
+        choices.access = self.access.unwrap_or(earlier.access);
+        choices.hidden.extend(self.hidden.iter().cloned());
+        choices.network.extend(self.network.iter().cloned());
+
+        let servers = &mut choices.mcp_servers;
+        for (name, server) in &self.mcp_servers {
+            match resolutions.get(name) {
+                Some(Resolution::Skip) => {}
+                Some(Resolution::Replace) => {
+                    servers.insert(name.clone(), server.clone());
+                }
+                Some(Resolution::Rename(new_name)) => add_server(servers, new_name, server)?,
+                None => add_server(servers, name, server)?,
+            }
+        }
+        Ok(choices)
     }
 
     fn add_rules(&mut self, document: &Document, earlier: &Choices) {
@@ -106,51 +136,29 @@ impl Offer {
             }
         }
     }
+}
 
-    fn add_models(&mut self, document: &Document, presets: &[Preset]) -> Result<()> {
-        let models = &document.models;
-        self.left_out.extend(models.others.names("models."));
-        self.left_out
-            .extend(models.roles.others.names("models.roles."));
-        for (name, profile) in &models.profiles {
-            let field = format!("models.profiles.{name}");
-            let provider_name = &profile.provider_profile;
-            let Some(provider) = document.providers.profiles.get(provider_name) else {
-                let cause = format!("{field} in {FILE} names no provider that the file has");
-                return Err(Problem::invalid(cause, "correct its providerProfile"));
-            };
-            let Some(endpoint) = endpoint_of(provider, presets) else {
-                let reason = "whose provider Desktop does not offer";
-                self.left_out.push(format!("{field}, {reason}"));
-                continue;
-            };
-            let provider_prefix = format!("providers.profiles.{provider_name}.");
-            self.left_out
-                .extend(provider.others.names(&provider_prefix));
-            self.left_out
-                .extend(profile.others.names(&format!("{field}.")));
-            self.models.push(OfferedModel {
-                name: profile.model.clone(),
-                endpoint,
-                context_window: profile.context_window_tokens,
-                is_primary: models.roles.primary.as_ref() == Some(name),
-                credential_reference: provider.credential_reference.clone(),
-            });
-        }
-        Ok(())
+fn add_server(
+    servers: &mut BTreeMap<String, McpServer>,
+    name: &str,
+    server: &McpServer,
+) -> Result<()> {
+    if servers.contains_key(name) {
+        let cause = format!("there is an MCP server named {name:?} already");
+        return Err(Problem::invalid(cause, "rename, replace or skip it"));
     }
+    servers.insert(name.into(), server.clone());
+    Ok(())
 }
 
 fn check_size(document: &Document) -> Result<()> {
     let entries = document.access.paths.deny.len()
         + document.sandbox.network_destinations.len()
         + document.mcp.servers.len();
-    if document.models.profiles.len() <= MAX_MODELS && entries <= MAX_ENTRIES {
+    if entries <= MAX_ENTRIES {
         return Ok(());
     }
-    let cause = format!(
-        "{FILE} has over {MAX_MODELS} models, or over {MAX_ENTRIES} paths, origins and servers"
-    );
+    let cause = format!("{FILE} has over {MAX_ENTRIES} paths, origins and servers");
     Err(Problem::invalid(cause, "add what you need in Settings"))
 }
 
@@ -191,22 +199,4 @@ fn server_of(written: &Server) -> Result<McpServer, String> {
         (Some("streamable_http"), None, Some(url)) => Ok(McpServer::Remote { url: url.clone() }),
         _ => Err("another transport".into()),
     }
-}
-
-/// Returns `None` for a cloud, and for a provider that has no plain address.
-fn endpoint_of(provider: &Provider, presets: &[Preset]) -> Option<Endpoint> {
-    let written_url = provider.base_url.as_deref();
-    let preset = match (&provider.preset, written_url) {
-        (Some(id), _) => Some(presets.iter().find(|preset| preset.id == *id)?),
-        (None, Some(url)) => presets
-            .iter()
-            .find(|preset| preset.is_at(url.trim_end_matches('/'))),
-        (None, None) => presets
-            .iter()
-            .find(|preset| preset.id == "codex" && preset.kind == provider.kind),
-    };
-    let base_url = written_url.or(preset.and_then(|preset| preset.base_url.as_deref()))?;
-    let is_offered = presets.iter().any(|preset| preset.kind == provider.kind);
-    let endpoint = Endpoint::new(preset, &provider.kind, base_url).ok();
-    endpoint.filter(|_| is_offered)
 }

@@ -27,6 +27,18 @@ pub struct Settings {
     /// The id of the Workspace on which commands act.
     pub selected: Option<String>,
     pub theme: Theme,
+    pub packages: Vec<SavedPackage>,
+    /// The file of the certificate authorities that are trusted beside the system's.
+    pub ca_bundle: Option<PathBuf>,
+}
+
+/// A setup package, whose file is in `desktop/packages`.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SavedPackage {
+    pub name: String,
+    /// The SHA-256 of its file.
+    pub hash: String,
 }
 
 /// A folder that the person has picked.
@@ -70,9 +82,15 @@ impl Settings {
         chosen.or(self.models.first())
     }
 
+    pub fn document_without_models(&self, choices: &Choices) -> Value {
+        let mut document = choices.document();
+        document["network"] = json!({"caBundlePath": self.ca_bundle});
+        document
+    }
+
     /// Writes the configuration document for these choices.
     pub fn document(&self, choices: &Choices) -> Value {
-        let mut document = choices.document();
+        let mut document = self.document_without_models(choices);
         if let Some(model) = self.model_of(choices) {
             document["providers"] = model.endpoint.providers(&self.keys);
             document["models"] = json!({
