@@ -84,6 +84,9 @@ def test_ctrl_c_in_a_tool_or_at_a_prompt_cancels_the_run_and_leaves_the_handle(s
                 print(colossus.runs.list()[0].status, colossus.run("Hi", session_id=session).text)
     """)
     assert app.stdout.readline() == "ready\n"
+    if "change" in first_turn:
+        # Python misses a signal that comes between the prompt of `input()` and its read of stdin.
+        until(lambda: Path(f"/proc/{app.pid}/syscall").read_text().split()[1:2] == ["0x0"])
     os.killpg(app.pid, signal.SIGINT)
     assert app.stdout.read() == "cancelled Still here.\n"
     assert app.wait() == 0
