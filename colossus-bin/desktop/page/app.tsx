@@ -8,7 +8,7 @@ import { FirstRun } from "./first-run.js";
 import { useAttempt, useQuery } from "./hooks.js";
 import { execute } from "./host.js";
 import type { State, Theme } from "./protocol.js";
-import { Settings } from "./settings/settings.js";
+import { Settings, type SettingsPage } from "./settings/settings.js";
 import { Shown } from "./shown.js";
 import { WorkspaceScreen } from "./workspace.js";
 
@@ -36,22 +36,32 @@ export function App(): VNode {
 function Screens({ state }: { state: State }): VNode {
   const workspace = state.workspaces.find(({ id }) => id === state.selected);
   const [isSettingUp, setIsSettingUp] = useState(!workspace || state.models.length === 0);
-  const [showsSettings, setShowsSettings] = useState(false);
+  const [settingsPage, setSettingsPage] = useState<SettingsPage>();
   if (state.damage) return <DamagedSettings message={state.damage.message} />;
   return (
     <>
       {isSettingUp || !workspace ? (
-        <FirstRun state={state} workspace={workspace} onDone={() => setIsSettingUp(false)} />
+        <FirstRun
+          state={state}
+          workspace={workspace}
+          onDone={() => setIsSettingUp(false)}
+          onSettings={setSettingsPage}
+        />
       ) : (
         <WorkspaceScreen
           key={workspace.id}
           state={state}
           workspace={workspace}
-          onSettings={() => setShowsSettings(true)}
+          onSettings={() => setSettingsPage("Models")}
         />
       )}
-      {showsSettings && (
-        <Settings state={state} workspace={workspace} onClose={() => setShowsSettings(false)} />
+      {settingsPage && (
+        <Settings
+          state={state}
+          workspace={workspace}
+          firstPage={settingsPage}
+          onClose={() => setSettingsPage(undefined)}
+        />
       )}
       {state.asks_in_terminal && (
         <Dialog title="Answer in the terminal" onClose={() => {}}>

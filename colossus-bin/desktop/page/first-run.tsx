@@ -4,20 +4,23 @@ import { Check, FolderOpen } from "lucide-preact";
 import type { VNode } from "preact";
 import { Failure } from "../../ui/controls.js";
 import { useAttempt } from "./hooks.js";
-import { execute } from "./host.js";
+import { execute, saveChoices } from "./host.js";
 import type { State, Workspace } from "./protocol.js";
 import { AccessLevels } from "./settings/access.js";
 import { ModelForm } from "./settings/models.js";
+import type { SettingsPage } from "./settings/settings.js";
 
 interface Props {
   state: State;
   workspace: Workspace | undefined;
   onDone: () => void;
+  onSettings: (page: SettingsPage) => void;
 }
 
-export function FirstRun({ state, workspace, onDone }: Props): VNode {
+export function FirstRun({ state, workspace, onDone, onSettings }: Props): VNode {
   const attempt = useAttempt();
-  const [model] = state.models;
+  const choices = workspace?.choices ?? state.defaults;
+  const model = state.models.find(({ id }) => id === choices.model) ?? state.models[0];
   return (
     <main class="centered">
       <div class="card">
@@ -54,14 +57,24 @@ export function FirstRun({ state, workspace, onDone }: Props): VNode {
         <section>
           <h2>Access</h2>
           <AccessLevels
-            access={state.defaults.access}
-            onChange={(access) =>
-              attempt.run(() => execute("set_defaults", { choices: { ...state.defaults, access } }))
-            }
+            access={choices.access}
+            onChange={(access) => attempt.run(() => saveChoices(workspace, { ...choices, access }))}
           />
         </section>
         {attempt.failure && <Failure message={attempt.failure} />}
         <div class="buttons">
+          <button
+            type="button"
+            class="quiet"
+            disabled={!workspace}
+            onClick={() => onSettings("Import")}
+          >
+            Import from the folder
+          </button>
+          <button type="button" class="quiet" onClick={() => onSettings("Packages")}>
+            Use a setup package
+          </button>
+          <span class="spacer" />
           <button type="button" class="primary" disabled={!workspace || !model} onClick={onDone}>
             Start
           </button>

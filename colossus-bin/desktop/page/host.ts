@@ -1,7 +1,7 @@
 // The way to the host: Tauri's commands in the window, and HTTP in a browser.
 
 import { Channel, invoke, isTauri } from "@tauri-apps/api/core";
-import type { Update, Workspace } from "./protocol.js";
+import type { Choices, Update, Workspace } from "./protocol.js";
 
 const RECONNECT_MS = 2000;
 
@@ -64,6 +64,13 @@ export function act<Reply = void>(
   fields: object = {},
 ): Promise<Reply> {
   return execute("in", { workspace: workspace.id, action: { action, ...fields } });
+}
+
+/** Replaces the choices that hold in a Workspace: its own, or else the shared ones. */
+export function saveChoices(workspace: Workspace | undefined, choices: Choices): Promise<void> {
+  return workspace?.choices
+    ? act(workspace, "set_choices", { choices })
+    : execute("set_defaults", { choices });
 }
 
 /** Calls one of the operations that the host lets the page call. */

@@ -38,6 +38,7 @@ export interface OfferedModel {
   name: string;
   provider: string;
   endpoint: Address;
+  context_window: number | null;
   is_primary: boolean;
   credential_reference: string | null;
 }

@@ -2,7 +2,7 @@
 
 import type { VNode } from "preact";
 import type { Attempt } from "./hooks.js";
-import { act, execute } from "./host.js";
+import { act, saveChoices } from "./host.js";
 import type { Permission, State, Workspace } from "./protocol.js";
 
 const PERMISSIONS: Record<Permission, string> = {
@@ -24,12 +24,8 @@ export function Selectors({
   const choices = workspace.choices ?? state.defaults;
   const model = state.models.find(({ id }) => id === choices.model) ?? state.models[0];
   const isLocked = workspace.running.length > 0 || attempt.isBusy;
-  const chooseModel = (model: string): Promise<void> => {
-    const fields = { choices: { ...choices, model } };
-    return workspace.choices
-      ? act(workspace, "set_choices", fields)
-      : execute("set_defaults", fields);
-  };
+  const chooseModel = (model: string): Promise<void> =>
+    saveChoices(workspace, { ...choices, model });
   return (
     <>
       <select

@@ -61,7 +61,7 @@ test("wider access and a looser permission need the host's confirmation", async 
   await page.getByLabel("Name").fill("all");
   await page.getByLabel("Command or URL").fill(`node "${server}"`);
   await world.button("Add the server").click();
-  assert.match(await world.answer("Type yes", "yes"), /start the MCP server "node"/);
+  assert.match(await world.answer("Type yes", "yes"), /start the MCP server "all": "node"/);
   await world.button("Try it").click();
   await world.sees(process.env.COLOSSUS_TEST_PARTS ? /^\d+ tools$/ : /MCP server/);
   await world.check("settings-mcp");

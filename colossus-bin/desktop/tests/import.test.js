@@ -73,6 +73,34 @@ mcp:
   await world.send("Who are you?");
   await world.sees("Their model.");
   assert.equal(theirs.authorization, undefined);
+
+  const again = await review(world, text.replace("200000", "100000"));
+  assert.deepEqual(again.mcp_servers, {});
+  await world.act("import", { hash: again.hash, resolutions: {} });
+  const { models } = (await world.command("state")).reply;
+  assert.deepEqual(
+    models.map((model) => model.context_window),
+    [200_000, 100_000],
+  );
+  const discarded = world.act("set_choices", { choices: null });
+  assert.match(await world.answer("Type yes", "no"), /Discard the settings/);
+  assert.equal((await discarded).problem.kind, "declined");
+});
+
+test("a first run can take its model from the folder", async (t) => {
+  const world = new World(t);
+  world.write(
+    FILE,
+    `${HEAD}providers: {profiles: {a: {kind: open_ai_compatible, preset: ollama}}}
+models: {profiles: {b: {providerProfile: a, model: theirs}}}`,
+  );
+  await world.start(world.path("shop"));
+  await world.button("Import from the folder").click();
+  await world.button("Import these settings").click();
+  await world.sees("You have imported it.");
+  await world.button("Close").click();
+  await world.button("Start").click();
+  await world.sees("What shall we do in shop?");
 });
 
 test("an import never gives more than its file does", async (t) => {
@@ -85,6 +113,7 @@ test("an import never gives more than its file does", async (t) => {
     ["access: {profile: allow_all, paths: {deny: [~/notes]}}", null],
     ["access: {profile: allow_all}\npolicy: {kind: opa}", null],
     ["access: {profile: allow_all}\nsandbox: {backend: native}", "read_only"],
+    ["access: {profile: allow_all}\nacess: {paths: {deny: [.env]}}", null],
     ["access: {profile: pinned}", "read_only"],
     ["sandbox: {backend: danger_full_access, acknowledgeDangerFullAccess: true}", "unsandboxed"],
   ]) {

@@ -3,6 +3,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Failure } from "../../../ui/controls.js";
+import { counted } from "../../../ui/text.js";
 import { useAttempt, useQuery, type Attempt } from "../hooks.js";
 import { act } from "../host.js";
 import type { Access, McpServer, OfferedModel, State, Workspace } from "../protocol.js";
@@ -112,7 +113,7 @@ function Review({
           ))}
         </section>
       )}
-      <Names title="Left out, since Desktop has no such setting" names={offer.left_out} />
+      <Names title="Left out: misspelled, or not offered in Desktop" names={offer.left_out} />
       {attempt.failure && <Failure message={attempt.failure} />}
       <div class="buttons">
         <button
@@ -145,7 +146,7 @@ function Names({ title, names }: { title: string; names: string[] }): VNode | nu
 
 function Model({
   state,
-  model: { name, endpoint, is_primary, credential_reference },
+  model: { name, endpoint, context_window, is_primary, credential_reference },
   attempt,
 }: {
   state: State;
@@ -158,7 +159,8 @@ function Model({
       <div class="entry">
         <b>{name}</b>
         <span class="name muted">{endpoint.base_url}</span>
-        {is_primary && <span class="badge">Will answer</span>}
+        {context_window && <span class="muted">{counted(context_window, "token")}</span>}
+        {is_primary && <span class="badge">Primary</span>}
         {needsKey && <KeyButtons state={state} base_url={endpoint.base_url} attempt={attempt} />}
       </div>
       {needsKey && (

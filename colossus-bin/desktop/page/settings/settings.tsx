@@ -4,7 +4,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Dialog, Failure, Tabs } from "../../../ui/controls.js";
 import { useAttempt } from "../hooks.js";
-import { act, execute } from "../host.js";
+import { act, saveChoices } from "../host.js";
 import type { Choices, State, Workspace } from "../protocol.js";
 import { AccessSettings } from "./access.js";
 import { General } from "./general.js";
@@ -15,6 +15,8 @@ import { Packages } from "./packages.js";
 
 const PAGES = ["Models", "Access", "MCP servers", "Import", "Packages", "General"] as const;
 
+export type SettingsPage = (typeof PAGES)[number];
+
 export interface ChoicesProps {
   choices: Choices;
   /** Resolves with whether the change was made. */
@@ -24,22 +26,23 @@ export interface ChoicesProps {
 export function Settings({
   state,
   workspace,
+  firstPage,
   onClose,
 }: {
   state: State;
   workspace: Workspace | undefined;
+  firstPage: SettingsPage;
   onClose: () => void;
 }): VNode {
-  const [page, setPage] = useState<(typeof PAGES)[number]>("Models");
+  const [page, setPage] = useState(firstPage);
   const attempt = useAttempt();
   const own = workspace?.choices ? workspace : undefined;
   const choices = own?.choices ?? state.defaults;
 
   async function onChange(changes: Partial<Choices>): Promise<boolean> {
-    const fields = { choices: { ...choices, ...changes } };
     let isMade = false;
     await attempt.run(async () => {
-      await (own ? act(own, "set_choices", fields) : execute("set_defaults", fields));
+      await saveChoices(workspace, { ...choices, ...changes });
       isMade = true;
     });
     return isMade;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::Host;
 use crate::browse::Folder;
-
 use crate::import::{FILE, Offer, Resolution};
 use crate::problem::{Problem, Result};
 use crate::settings::{Choices, Model, Workspace};
@@ -40,12 +39,12 @@ impl Host {
         let settings = self.settings();
         let earlier = settings.choices_of(workspace);
         let mut choices = offer.added_to(earlier, resolutions)?;
-        let new_models = take_models(&offer, &settings.models, &mut choices)?;
+        let models = take_models(&offer, &settings.models, &mut choices)?;
         self.check_document(&settings.document(&choices)).await?;
-        self.check_models(&choices, &new_models).await?;
+        self.check_models(&choices, &models).await?;
 
         let mut addresses = BTreeSet::new();
-        for model in &new_models {
+        for model in &models {
             if !self.is_trusted(&model.endpoint.base_url).await? {
                 addresses.insert(model.endpoint.base_url.clone());
             }
@@ -54,13 +53,25 @@ impl Host {
         let sending = |url| format!("Its model at {url} gets your prompts and files.");
         details.extend(addresses.iter().map(sending));
         if !details.is_empty() {
-            let question = format!("Give the agent in {:?} what it asks?", workspace.name());
+            let question = format!(
+                "Import settings that give the agent more access in {:?}?",
+                workspace.name()
+            );
             self.confirm(&question, &details).await?;
         }
 
         self.change_settings(|settings| {
             settings.confirmed.extend(addresses);
-            settings.models.extend(new_models);
+            for model in models {
+                match settings
+                    .models
+                    .iter_mut()
+                    .find(|known| known.id == model.id)
+                {
+                    Some(known) => *known = model,
+                    None => settings.models.push(model),
+                }
+            }
             if let Some(own) = settings.workspace_mut(&workspace.id) {
                 own.choices = Some(choices);
                 own.imported_hash = Some(offer.hash);
@@ -69,26 +80,21 @@ impl Host {
     }
 }
 
-/// Returns the offered models that are not among the `known`, and chooses the primary one.
+/// Returns the offered models, and chooses the primary one. One of the `known` takes only its
+/// window from the offer.
 fn take_models(offer: &Offer, known: &[Model], choices: &mut Choices) -> Result<Vec<Model>> {
-    let mut new_models: Vec<Model> = Vec::new();
+    let mut models: Vec<Model> = Vec::new();
     for offered in &offer.models {
-        let same = known
-            .iter()
-            .chain(&new_models)
-            .find(|model| offered.is(model));
-        let id = match same {
-            Some(same) => same.id.clone(),
-            None => {
-                let model = offered.to_model()?;
-                let id = model.id.clone();
-                new_models.push(model);
-                id
-            }
+        let same = known.iter().chain(&models).find(|model| offered.is(model));
+        let mut model = match same {
+            Some(same) => same.clone(),
+            None => offered.to_model()?,
         };
+        model.context_window = offered.context_window.or(model.context_window);
         if offered.is_primary {
-            choices.model = Some(id);
+            choices.model = Some(model.id.clone());
         }
+        models.push(model);
     }
-    Ok(new_models)
+    Ok(models)
 }

@@ -157,7 +157,14 @@ impl Host {
         self.check_document(&settings.document(&in_force)).await?;
 
         let widenings = in_force.widenings(earlier);
-        if !widenings.is_empty() {
+        let discarding = workspace.filter(|own| own.choices.is_some() && choices.is_none());
+        if let Some(own) = discarding {
+            let question = format!("Discard the settings that only {:?} has?", own.name());
+            let lost =
+                "Its model, level, hidden files, origins and MCP servers become the shared ones.";
+            self.confirm(&question, &[vec![lost.into()], widenings].concat())
+                .await?;
+        } else if !widenings.is_empty() {
             let place =
                 workspace.map_or("every Workspace".into(), |own| format!("{:?}", own.name()));
             self.confirm(

@@ -44,7 +44,7 @@ impl Offer {
         check_size(&document)?;
         let mut offer = Self {
             hash: hex::encode(Sha256::digest(bytes)),
-            left_out: document.others.names(""),
+
             ..Self::default()
         };
         offer.add_rules(&document, earlier);
@@ -55,8 +55,7 @@ impl Offer {
             presets,
             &mut offer.left_out,
         )?;
-        // Every document has this block, and Desktop's threads have a place of their own.
-        offer.left_out.retain(|name| name != "storage");
+
         offer.left_out.sort();
         offer.left_out.dedup();
         Ok(offer)
@@ -89,7 +88,17 @@ impl Offer {
     }
 
     fn add_rules(&mut self, document: &Document, earlier: &Choices) {
-        let mut lost_rules = document.access.others.names("access.");
+        let mut lost_rules = document.others.names("");
+        // Every document has this block, and Desktop's threads have a place of their own.
+        lost_rules.retain(|name| name != "storage");
+        lost_rules.extend(document.access.others.names("access."));
+        lost_rules.extend(document.sandbox.others.names("sandbox."));
+        if matches!(
+            document.sandbox.backend.as_deref(),
+            Some("oci" | "external")
+        ) {
+            lost_rules.push("sandbox.backend".into());
+        }
         for glob in &document.access.paths.deny {
             if !can_be_hidden(glob) {
                 lost_rules.push(format!("access.paths.deny: {glob}"));
@@ -102,22 +111,14 @@ impl Offer {
                 self.network.push(origin.clone());
             }
         }
-        let has_policy = self.left_out.iter().any(|name| name == "policy");
+
         let level = match level_of(document) {
-            // Without the rules that held it back, the agent must ask.
-            Some(Access::Unattended) if has_policy || !lost_rules.is_empty() => {
-                Some(Access::Development)
-            }
+            // What is left out may have held the agent back, so it must ask.
+            Some(Access::Unattended) if !lost_rules.is_empty() => Some(Access::Development),
             level => level,
         };
         self.access = level.filter(|level| *level != earlier.access);
         self.left_out.extend(lost_rules);
-
-        let sandbox = &document.sandbox;
-        self.left_out.extend(sandbox.others.names("sandbox."));
-        if matches!(sandbox.backend.as_deref(), Some("oci" | "external")) {
-            self.left_out.push("sandbox.backend".into());
-        }
     }
 
     fn add_servers(&mut self, document: &Document, earlier: &Choices) {
@@ -125,7 +126,7 @@ impl Offer {
         for (name, written) in &document.mcp.servers {
             let field = format!("mcp.servers.{name}");
             match server_of(written) {
-                Ok(server) if earlier.mcp_servers.get(name) == Some(&server) => {}
+                Ok(server) if earlier.mcp_servers.values().any(|known| *known == server) => {}
                 Ok(server) => {
                     self.mcp_servers.insert(name.clone(), server);
                     if written.timeout_ms.is_some() {
@@ -197,6 +198,6 @@ fn server_of(written: &Server) -> Result<McpServer, String> {
             args: written.args.clone(),
         }),
         (Some("streamable_http"), None, Some(url)) => Ok(McpServer::Remote { url: url.clone() }),
-        _ => Err("another transport".into()),
+        _ => Err("a command, or a url with transport: streamable_http".into()),
     }
 }

@@ -74,9 +74,11 @@ impl Choices {
             if earlier.mcp_servers.get(name) != Some(server) {
                 sentences.push(match server {
                     McpServer::Program { command, args } => {
-                        format!("It can start the MCP server {command:?} with {args:?}.")
+                        format!("It can start the MCP server {name:?}: {command:?} with {args:?}.")
                     }
-                    McpServer::Remote { url } => format!("It can use the MCP server at {url:?}."),
+                    McpServer::Remote { url } => {
+                        format!("It can use the MCP server {name:?} at {url:?}.")
+                    }
                 });
             }
         }
