@@ -67,6 +67,7 @@ export interface State {
   keys: string[];
   defaults: Choices;
   theme: Theme;
+  allows_previews: boolean;
   damage: { message: string } | null;
   asks_in_terminal: boolean;
 }

@@ -139,3 +139,24 @@ test("a repository outside the folder is read only once that is confirmed", asyn
     ["README.md"],
   );
 });
+
+test("a preview is off until it is confirmed, and then opens as a plain tab", async (t) => {
+  const world = await World.ready(t);
+  const address = `${world.model.url}/models`;
+  assert.equal((await world.act("preview", { address })).problem.kind, "denied");
+  await world.button("Side pane").click();
+  await world.button("Preview").click();
+  await world.button("Turn previews on").click();
+  await world.answer("Type yes", "yes");
+  await world.page.getByRole("dialog").waitFor({ state: "detached" });
+  await world.page.getByLabel("Address of the page").fill("javascript:alert(1)");
+  await world.button("Open the page").click();
+  await world.sees("not a plain URL");
+  await world.check("preview");
+  await world.page.getByLabel("Address of the page").fill(address);
+  const opened = world.page.context().waitForEvent("page");
+  await world.button("Open the page").click();
+  const tab = await opened;
+  await tab.waitForURL(address);
+  assert.equal(await tab.evaluate(() => globalThis.opener), null);
+});

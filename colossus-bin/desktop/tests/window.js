@@ -4,7 +4,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { createServer } from "node:net";
+import { createServer } from "node:http";
 import { test } from "node:test";
 import { say, startKeyring, startModel, until, use, World } from "./support.js";
 
@@ -14,6 +14,19 @@ async function freePort() {
   const { port } = server.address();
   await once(server.close(), "close");
   return port;
+}
+
+/** Serves a page with a script, and returns its address and its requests. */
+async function servePreview(t, script = "") {
+  const requests = [];
+  const server = createServer((request, response) => {
+    requests.push(request.url);
+    response.setHeader("content-type", "text/html");
+    response.end(request.url === "/" ? `<script type="module">${script}</script>` : "");
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close().closeAllConnections());
+  return { url: `http://127.0.0.1:${server.address().port}/`, requests };
 }
 
 /** Starts the window, and returns the function that runs a script in its page. */
@@ -52,7 +65,7 @@ function typeInto(title, ...commands) {
   for (const command of commands) execFileSync("xdotool", command);
 }
 
-test("the installed window takes a key and a confirmation natively, and approves an edit", async (t) => {
+test("the installed window takes a key and a confirmation natively, approves an edit, and confines a preview", async (t) => {
   const key = "sk-0123456789abcdef";
   const world = new World(t);
   const model = await startModel(t, [
@@ -114,4 +127,26 @@ test("the installed window takes a key and a confirmation natively, and approves
   assert.equal(model.authorization, `Bearer ${key}`);
   assert.equal(JSON.parse(world.read("home/desktop/settings.json")).defaults.access, "development");
   assert.ok(!(await run(() => document.documentElement.outerHTML)).includes(key));
+
+  const unopened = await servePreview(t);
+  const preview = await servePreview(
+    t,
+    `
+    const call = __TAURI_INTERNALS__.invoke("execute", { command: { command: "state" } });
+    await fetch(await call.then(() => "/answered", () => "/refused"));
+    await fetch(open("/popup") ? "/opened" : "/not-opened");
+    location = "${unopened.url}";
+    setTimeout(() => fetch("/stayed"), 1000);
+  `,
+  );
+  await click("Side pane");
+  await click("Preview");
+  await click("Turn previews on");
+  typeInto("Confirm", ["key", "alt+o"]);
+  await fill("[aria-label='Address of the page']", preview.url);
+  await click("Open the page");
+  await until(() => preview.requests.includes("/stayed"));
+  const reports = preview.requests.filter((path) => path !== "/favicon.ico");
+  assert.deepEqual(reports, ["/", "/refused", "/not-opened", "/stayed"]);
+  assert.deepEqual(unopened.requests, []);
 });

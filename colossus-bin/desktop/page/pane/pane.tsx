@@ -6,9 +6,10 @@ import type { State, Workspace } from "../protocol.js";
 import { Asides } from "./asides.js";
 import { Files } from "./files.js";
 import { Changes, History } from "./git.js";
+import { Preview } from "./preview.js";
 import { RunDetails } from "./run.js";
 
-export const PANE_TABS = ["Files", "Changes", "History", "Asides", "Run"] as const;
+export const PANE_TABS = ["Files", "Changes", "History", "Asides", "Run", "Preview"] as const;
 
 export interface PaneView {
   tab: (typeof PANE_TABS)[number];
@@ -26,7 +27,7 @@ export interface PaneProps {
   onView: (view: PaneView) => void;
 }
 
-const CONTENTS = { Files, Changes, History, Asides, Run: RunDetails };
+const CONTENTS = { Files, Changes, History, Asides, Run: RunDetails, Preview };
 
 export function Pane(props: PaneProps): VNode {
   const Content = CONTENTS[props.view.tab];

@@ -3,6 +3,8 @@
 mod browser;
 #[cfg(feature = "window")]
 mod key_dialog;
+#[cfg(feature = "window")]
+mod previews;
 mod terminal;
 #[cfg(feature = "window")]
 mod window;

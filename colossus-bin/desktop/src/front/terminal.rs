@@ -4,9 +4,11 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use async_trait::async_trait;
+use url::Url;
 use zeroize::Zeroizing;
 
 use crate::host::Dialogs;
+use crate::problem::Result;
 
 pub struct Terminal;
 
@@ -46,6 +48,10 @@ impl Dialogs for Terminal {
 
     /// The page's title has the count.
     fn notify(&self, _: &str) {}
+
+    fn show_preview(&self, _: &str, _: &Url) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// Escapes the characters by which a text could control the terminal.

@@ -6,13 +6,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 use tauri::async_runtime::{block_on, spawn};
-use tauri::ipc::Channel;
-use tauri::{AppHandle, Manager, State, Url, WebviewUrl, WebviewWindowBuilder};
+use tauri::ipc::{Channel, Invoke};
+use tauri::{
+    AppHandle, Manager, RunEvent, State, Url, WebviewUrl, WebviewWindowBuilder, WindowEvent,
+};
 use tauri_plugin_dialog::{DialogExt, MessageDialogButtons, MessageDialogKind};
 use tauri_plugin_notification::NotificationExt;
 use tokio::sync::oneshot;
 use zeroize::Zeroizing;
 
+use super::previews::Previews;
+use crate::home::Home;
 use crate::host::{Dialogs, Host, Update};
 use crate::problem::{Problem, Result};
 use crate::program::Program;
@@ -29,10 +33,11 @@ pub fn show_window(folder: Option<PathBuf>) -> Result<()> {
             "pass --web",
         )
     };
+    let commands: fn(Invoke) -> bool = tauri::generate_handler![execute, send_updates];
     let app = tauri::Builder::default()
         .plugin(tauri_plugin_dialog::init())
         .plugin(tauri_plugin_notification::init())
-        .invoke_handler(tauri::generate_handler![execute, send_updates])
+        .invoke_handler(move |call| call.message.webview_ref().label() == WINDOW && commands(call))
         .build(tauri::generate_context!())
         .map_err(no_window)?;
 
@@ -49,6 +54,11 @@ pub fn show_window(folder: Option<PathBuf>) -> Result<()> {
             .show(drop);
     }
     app.manage(host);
+
+    // These are left by a crash. No other Desktop can be using them, since the host has its lock.
+    let profiles = Home::open()?.own.join("previews");
+    let _ = std::fs::remove_dir_all(&profiles);
+    app.manage(Previews::new(app.handle().clone(), profiles.clone()));
     WebviewWindowBuilder::new(&app, WINDOW, WebviewUrl::default())
         .title("Colossus")
         .inner_size(1280.0, 820.0)
@@ -61,7 +71,15 @@ pub fn show_window(folder: Option<PathBuf>) -> Result<()> {
         })
         .build()
         .map_err(no_window)?;
-    app.run(|_, _| {});
+    app.run(move |app, event| match event {
+        RunEvent::WindowEvent {
+            label,
+            event: WindowEvent::Destroyed,
+            ..
+        } if label == WINDOW => app.exit(0),
+        RunEvent::Exit => drop(std::fs::remove_dir_all(&profiles)),
+        _ => {}
+    });
     Ok(())
 }
 
@@ -138,6 +156,11 @@ impl Dialogs for SystemDialogs {
             .run_on_main_thread(move || super::key_dialog::show(&address, sender))
             .ok()?;
         key.await.ok()
+    }
+
+    fn show_preview(&self, workspace: &str, url: &Url) -> Result<bool> {
+        self.0.state::<Previews>().open(workspace, url)?;
+        Ok(true)
     }
 
     fn notify(&self, text: &str) {

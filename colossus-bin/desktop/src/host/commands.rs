@@ -49,6 +49,9 @@ enum Command {
     SetDefaults {
         choices: Choices,
     },
+    AllowPreviews {
+        is_allowed: bool,
+    },
     AddWorkspace,
     Select {
         workspace: String,
@@ -161,6 +164,9 @@ enum Action {
         query: Query,
     },
     AllowOuterRepository,
+    Preview {
+        address: String,
+    },
 }
 
 impl Host {
@@ -185,6 +191,9 @@ impl Host {
                 .and_then(reply),
             Command::SetDefaults { choices } => {
                 self.set_choices(None, Some(choices)).await.and_then(reply)
+            }
+            Command::AllowPreviews { is_allowed } => {
+                self.allow_previews(is_allowed).await.and_then(reply)
             }
             Command::AddWorkspace => {
                 let folder = self.show(self.dialogs.pick_folder()).await?;
@@ -291,6 +300,7 @@ impl Host {
             } => self.answer(id, question, answer).and_then(reply),
             Action::Aside { run } => self.start_aside(workspace, &run).await,
             Action::Browse { query } => self.browse(workspace, query).await,
+            Action::Preview { address } => self.preview(workspace, &address).and_then(reply),
             Action::AllowOuterRepository => {
                 let question = format!(
                     "Read the Git repository that is outside {:?}?",

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use async_trait::async_trait;
+use url::Url;
 use zeroize::Zeroizing;
 
 use super::{Host, Update};
@@ -20,6 +21,8 @@ pub trait Dialogs: Send + Sync + 'static {
     async fn ask_key(&self, address: &str) -> Option<Zeroizing<String>>;
     /// Says that a run waits for the person.
     fn notify(&self, text: &str);
+    /// Shows a web page in a window. Returns false if this front has none.
+    fn show_preview(&self, workspace: &str, url: &Url) -> Result<bool>;
 }
 
 impl Host {

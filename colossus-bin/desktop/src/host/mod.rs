@@ -6,6 +6,7 @@ mod drafts;
 mod import;
 mod models;
 mod packages;
+mod previews;
 mod questions;
 mod sidecars;
 mod state;
@@ -125,6 +126,6 @@ impl Updates {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

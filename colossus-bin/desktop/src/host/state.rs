@@ -20,6 +20,7 @@ pub struct State {
     keys: BTreeSet<String>,
     defaults: Choices,
     theme: Theme,
+    allows_previews: bool,
     /// Why the settings cannot be read.
     damage: Option<Problem>,
     /// Whether a dialog waits in the terminal.
@@ -70,6 +71,7 @@ impl Host {
             keys: settings.keys,
             defaults: settings.defaults,
             theme: settings.theme,
+            allows_previews: settings.allows_previews,
             damage,
             asks_in_terminal: self.dialogs.is_terminal() && self.dialog_turn.try_lock().is_err(),
         }

@@ -27,6 +27,7 @@ pub struct Settings {
     /// The id of the Workspace on which commands act.
     pub selected: Option<String>,
     pub theme: Theme,
+    pub allows_previews: bool,
     pub packages: Vec<SavedPackage>,
     /// The file of the certificate authorities that are trusted beside the system's.
     pub ca_bundle: Option<PathBuf>,
