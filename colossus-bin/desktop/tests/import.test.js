@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { rmSync, symlinkSync } from "node:fs";
 import { test } from "node:test";
-import { say, startModel, World } from "./support.js";
+import { say, startModel, until, World } from "./support.js";
 
 const FILE = "shop/.colossus/config.yaml";
 const HEAD = "schemaVersion: 2\nstorage: {path: state.redb}\n";
@@ -87,11 +87,21 @@ mcp:
   assert.equal((await discarded).problem.kind, "declined");
 });
 
+test("an import does not undo what was set while it waited for its confirmation", async (t) => {
+  const world = await World.ready(t);
+  const { hash } = await review(world, `${HEAD}access: {profile: allow_all}`);
+  const imported = world.act("import", { hash, resolutions: {} });
+  await until(() => world.terminal.includes("Type yes"));
+  await world.command("set_defaults", { choices: { hidden: [".env"] } });
+  await world.answer("Type yes", "yes");
+  assert.equal((await imported).problem.kind, "changed");
+});
+
 test("a first run can take its model from the folder", async (t) => {
   const world = new World(t);
   world.write(
     FILE,
-    `${HEAD}providers: {profiles: {a: {kind: open_ai_compatible, preset: ollama}}}
+    `${HEAD}providers: {profiles: {a: {preset: ollama}}}
 models: {profiles: {b: {providerProfile: a, model: theirs}}}`,
   );
   await world.start(world.path("shop"));

@@ -127,6 +127,8 @@ test("a bad package is refused whole, with the cause", async (t) => {
     [{ text: config(url, "headers: {Authorization: sk-secret}") }, /cannot have .*headers/],
     [{ text: config(url, "credentialReference: sk-secret") }, /may be a secret/],
     [{ text: config("https://a:sk-secret@models.example") }, /cannot have/],
+    [{ text: config(`${url}?key=sk-secret`) }, /cannot have/],
+    [{ text: config(url).replace("open_ai_compatible", "open_ai_codex") }, /cannot have/],
     [{ text: config("http://models.example/v1") }, /https/i],
   ]) {
     const { message } = await open(world, packageOf(parts));

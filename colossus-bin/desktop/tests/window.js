@@ -145,6 +145,7 @@ test("the installed window takes a key and a confirmation natively, approves an 
   typeInto("Confirm", ["key", "alt+o"]);
   await fill("[aria-label='Address of the page']", preview.url);
   await click("Open the page");
+  typeInto("Confirm", ["key", "alt+o"]);
   await until(() => preview.requests.includes("/stayed"));
   const reports = preview.requests.filter((path) => path !== "/favicon.ico");
   assert.deepEqual(reports, ["/", "/refused", "/not-opened", "/stayed"]);

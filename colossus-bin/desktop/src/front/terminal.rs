@@ -4,11 +4,10 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use url::Url;
+
 use zeroize::Zeroizing;
 
-use crate::host::Dialogs;
-use crate::problem::Result;
+use crate::host::{Dialogs, PreviewWindows};
 
 pub struct Terminal;
 
@@ -49,8 +48,8 @@ impl Dialogs for Terminal {
     /// The page's title has the count.
     fn notify(&self, _: &str) {}
 
-    fn show_preview(&self, _: &str, _: &Url) -> Result<bool> {
-        Ok(false)
+    fn preview_windows(&self) -> Option<&dyn PreviewWindows> {
+        None
     }
 }
 

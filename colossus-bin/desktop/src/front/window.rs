@@ -17,7 +17,7 @@ use zeroize::Zeroizing;
 
 use super::previews::Previews;
 use crate::home::Home;
-use crate::host::{Dialogs, Host, Update};
+use crate::host::{Dialogs, Host, PreviewWindows, Update};
 use crate::problem::{Problem, Result};
 use crate::program::Program;
 
@@ -58,7 +58,10 @@ pub fn show_window(folder: Option<PathBuf>) -> Result<()> {
     // These are left by a crash. No other Desktop can be using them, since the host has its lock.
     let profiles = Home::open()?.own.join("previews");
     let _ = std::fs::remove_dir_all(&profiles);
-    app.manage(Previews::new(app.handle().clone(), profiles.clone()));
+    app.manage(Previews {
+        app: app.handle().clone(),
+        profiles: profiles.clone(),
+    });
     WebviewWindowBuilder::new(&app, WINDOW, WebviewUrl::default())
         .title("Colossus")
         .inner_size(1280.0, 820.0)
@@ -158,9 +161,8 @@ impl Dialogs for SystemDialogs {
         key.await.ok()
     }
 
-    fn show_preview(&self, workspace: &str, url: &Url) -> Result<bool> {
-        self.0.state::<Previews>().open(workspace, url)?;
-        Ok(true)
+    fn preview_windows(&self) -> Option<&dyn PreviewWindows> {
+        Some(self.0.state::<Previews>().inner())
     }
 
     fn notify(&self, text: &str) {

@@ -300,7 +300,7 @@ impl Host {
             } => self.answer(id, question, answer).and_then(reply),
             Action::Aside { run } => self.start_aside(workspace, &run).await,
             Action::Browse { query } => self.browse(workspace, query).await,
-            Action::Preview { address } => self.preview(workspace, &address).and_then(reply),
+            Action::Preview { address } => self.preview(workspace, &address).await.and_then(reply),
             Action::AllowOuterRepository => {
                 let question = format!(
                     "Read the Git repository that is outside {:?}?",

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use url::Url;
+
 use zeroize::Zeroizing;
 
-use super::{Host, Update};
+use super::{Host, PreviewWindows, Update};
 use crate::problem::{Problem, Result};
 
 /// A front's own dialogs. `None` and `false` mean that the person has declined.
@@ -21,8 +21,7 @@ pub trait Dialogs: Send + Sync + 'static {
     async fn ask_key(&self, address: &str) -> Option<Zeroizing<String>>;
     /// Says that a run waits for the person.
     fn notify(&self, text: &str);
-    /// Shows a web page in a window. Returns false if this front has none.
-    fn show_preview(&self, workspace: &str, url: &Url) -> Result<bool>;
+    fn preview_windows(&self) -> Option<&dyn PreviewWindows>;
 }
 
 impl Host {

@@ -60,7 +60,7 @@ impl Host {
             self.confirm(&question, &details).await?;
         }
 
-        self.change_settings(|settings| {
+        self.change_choices(Some(workspace), earlier, |settings| {
             settings.confirmed.extend(addresses);
             for model in models {
                 match settings

@@ -18,6 +18,7 @@ use std::fs::File;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use dialogs::Dialogs;
+pub use previews::PreviewWindows;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::broadcast;
@@ -43,6 +44,8 @@ pub struct Host {
     permissions: Mutex<HashMap<String, workspaces::Permission>>,
     /// The Workspaces whose repository may be read although it is outside their folder.
     outer_repositories: Mutex<HashSet<String>>,
+    /// By the id of a Workspace.
+    preview_origins: Mutex<HashMap<String, previews::Origins>>,
     /// Held while a repository or a folder is scanned.
     scan_turn: Arc<tokio::sync::Mutex<()>>,
     sidecars: tokio::sync::Mutex<sidecars::Sidecars>,
@@ -87,6 +90,7 @@ impl Host {
             open_package: Default::default(),
             permissions: Default::default(),
             outer_repositories: Default::default(),
+            preview_origins: Default::default(),
             scan_turn: Default::default(),
             sidecars: Default::default(),
             threads: Default::default(),
@@ -126,6 +130,6 @@ impl Updates {
     }
 }
 
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Host, Update, lock};
 use crate::home::random_id;
 use crate::problem::{Problem, Result};
-use crate::settings::{Choices, Workspace};
+use crate::settings::{Choices, Settings, Workspace};
 
 /// What happens when the rules want an approval. It changes neither the rules nor the sandbox.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -173,7 +173,7 @@ impl Host {
             )
             .await?;
         }
-        self.change_settings(|settings| {
+        self.change_choices(workspace, earlier, |settings| {
             let Some(workspace) = workspace else {
                 return settings.defaults = in_force;
             };
@@ -183,6 +183,30 @@ impl Host {
                 own.choices = choices;
             }
         })
+    }
+
+    /// Makes a change, unless the choices of this Workspace, or the defaults, are no longer the
+    /// `earlier` ones against which it was checked and confirmed.
+    pub(super) fn change_choices(
+        &self,
+        workspace: Option<&Workspace>,
+        earlier: &Choices,
+        change: impl FnOnce(&mut Settings),
+    ) -> Result<()> {
+        let mut file = lock(&self.settings);
+        let settings = &file.settings;
+        let own =
+            workspace.and_then(|own| settings.workspaces.iter().find(|known| known.id == own.id));
+        if own.map_or(&settings.defaults, |own| settings.choices_of(own)) != earlier {
+            return Err(Problem::new(
+                "changed",
+                "the settings have changed meanwhile",
+                "try again",
+            ));
+        }
+        file.change(change)?;
+        self.tell(Update::State);
+        Ok(())
     }
 
     fn check_no_run(&self, workspace: &Workspace) -> Result<()> {

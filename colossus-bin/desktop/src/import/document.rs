@@ -76,7 +76,7 @@ pub struct Providers {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Provider {
-    pub kind: String,
+    pub kind: Option<String>,
     pub preset: Option<String>,
     pub base_url: Option<String>,
     pub credential_reference: Option<String>,

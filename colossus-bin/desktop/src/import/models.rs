@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::document::{Models, Provider, Providers};
 use crate::home::random_id;
 use crate::problem::{Problem, Result};
-use crate::settings::{Endpoint, Model, Preset};
+use crate::settings::{CODEX_KIND, Endpoint, Model, Preset};
 
 const MAX_PROVIDERS: usize = 16;
 const MAX_MODELS: usize = 64;
@@ -36,6 +36,21 @@ impl OfferedModel {
         }
         left_out.extend(models.others.names("models."));
         left_out.extend(models.roles.others.names("models.roles."));
+
+        if let Some(primary) = &models.roles.primary
+            && !models.profiles.contains_key(primary)
+        {
+            left_out.push("models.roles.primary, which names no model".into());
+        }
+        for name in providers.profiles.keys() {
+            if !models
+                .profiles
+                .values()
+                .any(|model| model.provider_profile == *name)
+            {
+                left_out.push(format!("providers.profiles.{name}, which has no model"));
+            }
+        }
 
         let mut offered = Vec::new();
         for (name, profile) in &models.profiles {
@@ -88,12 +103,16 @@ fn endpoint_of(provider: &Provider, presets: &[Preset]) -> Option<Endpoint> {
         (None, Some(url)) => presets
             .iter()
             .find(|preset| preset.is_at(url.trim_end_matches('/'))),
-        (None, None) => presets
-            .iter()
-            .find(|preset| preset.id == "codex" && preset.kind == provider.kind),
+        (None, None) => presets.iter().find(|preset| {
+            preset.kind == CODEX_KIND && provider.kind.as_deref() == Some(CODEX_KIND)
+        }),
     };
     let base_url = written_url.or(preset.and_then(|preset| preset.base_url.as_deref()))?;
-    let is_offered = presets.iter().any(|preset| preset.kind == provider.kind);
-    let endpoint = Endpoint::new(preset, &provider.kind, base_url).ok();
+    let kind = provider
+        .kind
+        .as_ref()
+        .or(preset.map(|preset| &preset.kind))?;
+    let is_offered = presets.iter().any(|preset| preset.kind == *kind);
+    let endpoint = Endpoint::new(preset, kind, base_url).ok();
     endpoint.filter(|_| is_offered)
 }

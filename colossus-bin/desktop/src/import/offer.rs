@@ -123,10 +123,16 @@ impl Offer {
 
     fn add_servers(&mut self, document: &Document, earlier: &Choices) {
         self.left_out.extend(document.mcp.others.names("mcp."));
+        // An earlier import may have renamed a server. One that this import can replace does not count.
+        let is_kept = |name: &String, server: &McpServer| {
+            earlier.mcp_servers.iter().any(|(own_name, own)| {
+                own == server && (own_name == name || !document.mcp.servers.contains_key(own_name))
+            })
+        };
         for (name, written) in &document.mcp.servers {
             let field = format!("mcp.servers.{name}");
             match server_of(written) {
-                Ok(server) if earlier.mcp_servers.values().any(|known| *known == server) => {}
+                Ok(server) if is_kept(name, &server) => {}
                 Ok(server) => {
                     self.mcp_servers.insert(name.clone(), server);
                     if written.timeout_ms.is_some() {

@@ -129,9 +129,6 @@ impl Config {
             return Err(refusal(format!("a package cannot have {field}")));
         }
         for (name, provider) in &self.providers.profiles {
-            if !models.iter().any(|model| model.provider == *name) {
-                return Err(refusal(format!("the provider {name:?} has no model")));
-            }
             let reference = provider.credential_reference.as_deref();
             if !reference.is_none_or(names_a_variable) {
                 return Err(refusal(format!(

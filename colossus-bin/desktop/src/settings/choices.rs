@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::problem::{Problem, Result};
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Choices {
     /// The id of one of the models.

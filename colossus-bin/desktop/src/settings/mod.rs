@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 pub use choices::{Access, Choices, McpServer, can_be_hidden};
 pub use file::SettingsFile;
-pub use models::{Endpoint, Model, Preset, key_id, plain_url};
+pub use models::{CODEX_KIND, Endpoint, Model, Preset, key_id, plain_url};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

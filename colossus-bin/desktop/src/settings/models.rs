@@ -8,6 +8,8 @@ use sha2::{Digest, Sha256};
 
 use crate::problem::{Problem, Result};
 
+pub const CODEX_KIND: &str = "open_ai_codex";
+
 /// A known provider, as `colossus provider presets` lists it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Preset {
@@ -56,11 +58,11 @@ pub fn plain_url(url: &str) -> Result<&str> {
     let url = url.trim().trim_end_matches('/');
     let is_plain = url
         .bytes()
-        .all(|byte| byte.is_ascii_graphic() && byte != b'@');
+        .all(|byte| byte.is_ascii_graphic() && !b"@?#".contains(&byte));
     if is_plain && (url.starts_with("https://") || url.starts_with("http://")) {
         return Ok(url);
     }
-    let remedy = "write it like https://example.com/v1, with no password";
+    let remedy = "write it like https://example.com/v1, with no password or query";
     Err(Problem::invalid("the address is not a plain URL", remedy))
 }
 
@@ -73,6 +75,11 @@ impl Endpoint {
     pub fn new(preset: Option<&Preset>, kind: &str, base_url: &str) -> Result<Self> {
         let base_url = plain_url(base_url)?;
         let usual = preset.filter(|preset| preset.is_at(base_url));
+        // A sidecar gives this kind the ChatGPT sign-in, whatever its address.
+        if kind == CODEX_KIND && usual.is_none_or(|preset| preset.kind != kind) {
+            let cause = "the ChatGPT sign-in is only for ChatGPT's own address";
+            return Err(Problem::invalid(cause, "choose another provider"));
+        }
         Ok(Self {
             preset: preset.map(|preset| preset.id.clone()),
             kind: kind.into(),
