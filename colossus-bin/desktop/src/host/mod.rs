@@ -26,7 +26,7 @@ use tokio::sync::broadcast;
 use crate::home::Home;
 use crate::problem::Result;
 use crate::program::Program;
-use crate::settings::{Settings, SettingsFile};
+use crate::settings::{Preset, Settings, SettingsFile};
 
 /// How many updates a page can be behind. After that it reads everything again.
 const UPDATE_BACKLOG: usize = 4096;
@@ -34,6 +34,8 @@ const UPDATE_BACKLOG: usize = 4096;
 pub struct Host {
     home: Home,
     program: Program,
+    /// The program's, once it has been asked for them.
+    presets: tokio::sync::OnceCell<Vec<Preset>>,
     dialogs: Box<dyn Dialogs>,
     /// Held while a dialog is open.
     dialog_turn: tokio::sync::Mutex<()>,
@@ -83,6 +85,7 @@ impl Host {
         Ok(Arc::new(Self {
             _lock: home.lock()?,
             program,
+            presets: Default::default(),
             dialogs: Box::new(dialogs),
             dialog_turn: Default::default(),
             settings: Mutex::new(SettingsFile::load(home.clone())),

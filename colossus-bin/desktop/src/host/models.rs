@@ -47,6 +47,13 @@ pub struct Check {
 
 impl Host {
     pub(super) async fn presets(&self) -> Result<Vec<Preset>> {
+        self.presets
+            .get_or_try_init(|| self.read_presets())
+            .await
+            .cloned()
+    }
+
+    async fn read_presets(&self) -> Result<Vec<Preset>> {
         let mut presets: Vec<Preset> = self
             .program
             .run(&self.home.top, &["provider", "presets"], "")
