@@ -124,7 +124,7 @@ operations!(
     }
 
     /// Lists the messages of a session's latest prompts, oldest first. Its cost does not grow with
-    /// the session's runs. An imported history is read whole.
+    /// the session's length.
     #[operation("sessions.latest-messages", Application, Read)]
     async fn latest_messages(
         local: &Local,

@@ -183,10 +183,7 @@ impl<'a> Group<'a> {
             lease,
         };
         self.positions.insert(segment.stream.clone(), position);
-        if segment.records.is_empty() {
-            return Ok(());
-        }
-        self.append_to_log(segment)
+        segment.into_parts().try_for_each(|part| self.append_to_log(part))
     }
 
     fn append_to_log(&mut self, mut segment: Segment) -> Result<()> {

@@ -13,8 +13,10 @@ use crate::contracts::{AuditRecord, Error, ErrorKind, Event, Result, Timestamp};
 use crate::ports::Signature;
 
 const SALT_BYTES: usize = 16;
+/// To read one record, all of its segment is checked. So a large barrier is stored in parts.
+const MAX_RECORDS: usize = 16;
 
-/// The records that one barrier added to one stream, stored as one value.
+/// Records that one barrier added to one stream, stored as one value.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Segment {
     pub stream: String,
@@ -82,6 +84,19 @@ impl Segment {
             signature: None,
             records,
         }
+    }
+
+        /// Splits a segment that is not sealed into those that are stored. An empty one has none.
+    pub fn into_parts(self) -> impl Iterator<Item = Self> {
+        let mut first_version = self.first_version;
+        let mut records = self.records.into_iter().peekable();
+        std::iter::from_fn(move || {
+            records.peek()?;
+            let taken = records.by_ref().take(MAX_RECORDS).collect();
+            let part = Self::new(self.stream.clone(), self.actor.clone(), first_version, taken);
+            first_version = part.last_version() + 1;
+            Some(part)
+        })
     }
 
     /// Links the records onto the chain after `previous`, signs them, and returns the new head.

@@ -133,7 +133,7 @@ impl View<'_> {
         mut find: impl FnMut(Record) -> Option<T>,
     ) -> Result<Option<T>> {
         let mut last = version;
-        // Each segment is read once. That of an imported history has all of its messages.
+        // Each segment is read once.
         while last > 0 {
             let found = self
                 .page_of_segments(stream, last, last)?

@@ -1246,7 +1246,7 @@ class AsyncSessionsOperations(AsyncGroup):
         limit: int | None = None,
     ) -> types.MessagePage:
         """Lists the messages of a session's latest prompts, oldest first. Its cost does not grow with the
-        session's runs. An imported history is read whole.
+        session's length.
 
         Args:
             before: The `earlier` of the page after.

@@ -1186,7 +1186,7 @@ class SessionsOperations(Group):
 
     def latest_messages(self, id: str, *, before: int | None = None, limit: int | None = None) -> types.MessagePage:
         """Lists the messages of a session's latest prompts, oldest first. Its cost does not grow with the
-        session's runs. An imported history is read whole.
+        session's length.
 
         Args:
             before: The `earlier` of the page after.

@@ -1197,7 +1197,7 @@ export class SessionsOperations extends Group {
 
   /**
    * Lists the messages of a session's latest prompts, oldest first. Its cost does not grow
-   * with the session's runs. An imported history is read whole.
+   * with the session's length.
    */
   latestMessages(request: {
     id: string;

@@ -212,3 +212,20 @@ async fn journals_reserve_different_runs_and_the_chain_is_left_as_it_is() {
     assert!(all == candidates() || has_lapsed, "{all:?}");
     assert_eq!(verify(&first).await.event_count, 0);
 }
+
+#[tokio::test]
+async fn the_end_of_a_large_barrier_is_read_without_its_start() {
+    let store = TestStore::default();
+    let journal = store.open_journal().await;
+    let texts: Vec<_> = (1..=100).map(|number| format!("note {number}.")).collect();
+    let texts: Vec<_> = texts.iter().map(String::as_str).collect();
+    append(&journal, "a", &texts).await.unwrap();
+    assert_eq!(notes(&journal, "a").await.unwrap(), texts);
+    assert_chained(&evidence(&journal).await);
+    assert!(verify(&journal).await.ok);
+
+    overwrite_text(&store, "note 1.", "note X.");
+    let version_at = |version| journal.read(move |view| Ok(view.record("a", version)?.version));
+    assert_eq!(version_at(100).await.unwrap(), 100);
+    assert!(version_at(2).await.is_err());
+}
