@@ -5,7 +5,11 @@ import type { Approval, MessagePage, SessionInfo, StreamEvent } from "../../ui/t
 export type Access = "read_only" | "development" | "unattended" | "unsandboxed";
 export type Permission = "deny" | "ask" | "risk_auto" | "full_access";
 export type Theme = "system" | "light" | "dark";
-export type McpServer = { command: string; args: string[] } | { url: string };
+export type McpServer = ({ command: string; args: string[] } | { url: string }) & {
+  values?: Record<string, string>;
+  secrets?: string[];
+  allowed_tools?: string[];
+};
 
 export interface Choices {
   model: string | null;

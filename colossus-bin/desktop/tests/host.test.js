@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { chmodSync, mkdirSync, readdirSync, renameSync, rmSync, statSync } from "node:fs";
 import { get } from "node:http";
 import { test } from "node:test";
-import { hasEnded, PROGRAM, say, startKeyring, until, use, World } from "./support.js";
+import { hasEnded, PROGRAM, say, startKeyring, startModel, until, use, World } from "./support.js";
 
 test("only the browser that opened the address can drive the host", async (t) => {
   const world = await World.ready(t);
@@ -61,7 +61,7 @@ test("wider access and a looser permission need the host's confirmation", async 
   await page.getByLabel("Name").fill("all");
   await page.getByLabel("Command or URL").fill(`node "${server}"`);
   await world.button("Add the server").click();
-  assert.match(await world.answer("Type yes", "yes"), /start the MCP server "all": "node"/);
+  assert.match(await world.answer("Type yes", "yes"), /use the MCP server "all": "node"/);
   await world.button("Try it").click();
   await world.sees(process.env.COLOSSUS_TEST_PARTS ? /^\d+ tools$/ : /MCP server/);
   await world.check("settings-mcp");
@@ -126,6 +126,49 @@ test("a key goes from the terminal to its endpoint, and never to the page", asyn
   await world.answer("Type yes", "yes");
   assert.equal((await listed).problem, undefined);
   assert.equal(world.model.authorization, undefined);
+});
+
+test("an MCP server gets its own secret, and no other credential", async (t) => {
+  const world = await World.ready(t, [], async (world) => {
+    world.env.DBUS_SESSION_BUS_ADDRESS = await startKeyring(t, world);
+  });
+  const remote = await startModel(t, []);
+  await world.button("Settings").click();
+  await world.button("MCP servers").click();
+  async function add(name, location, lines) {
+    await world.page.getByLabel("Name").fill(name);
+    await world.page.getByLabel("Command or URL").fill(location);
+    await world.page.getByLabel("Variables or headers").fill(lines);
+    await world.button("Add the server").click();
+  }
+  async function tryIt() {
+    await world.button("Try it").click();
+    await world.page.getByRole("alert").waitFor();
+  }
+
+  await add("a", `sh -c "echo $MODE $TOKEN > seen"`, "TOKEN=env:OPENAI_API_KEY");
+  await world.sees("refers to a credential");
+  await add("a", `sh -c "echo $MODE $TOKEN > seen"`, "MODE = a=b\n\nTOKEN");
+  assert.match(await world.answer("Type yes", "yes"), /"MODE":"a=b"[^]*secret "TOKEN"/);
+  await world.button("Enter TOKEN").click();
+  await world.answer('"TOKEN" of "sh"', "token-0123456789");
+  await world.button("Replace TOKEN").waitFor();
+  await world.check("settings-mcp-secret");
+  await tryIt();
+  assert.equal(world.read("shop/seen"), "a=b token-0123456789\n");
+  assert.ok(!world.read("home/desktop/settings.json").includes("token-0123456789"));
+
+  await add("a", `sh -c "echo $TOKEN > other"`, "TOKEN");
+  await world.answer("Type yes", "yes");
+  await world.button("Enter TOKEN").waitFor();
+
+  await world.button("Remove a").click();
+  await add("b", remote.url, "Authorization");
+  await world.answer("Type yes", "yes");
+  await world.button("Enter Authorization").click();
+  await world.answer(remote.url, "bearer-0123456789");
+  await tryIt();
+  assert.equal(remote.authorization, "Bearer bearer-0123456789");
 });
 
 test("without a keyring, a key is refused with the cause", async (t) => {

@@ -27,7 +27,8 @@ models:
 mcp:
   servers:
     docs: {command: "true", args: [theirs]}
-    tracker: {command: "true", environment: {TOKEN: "env:PRIVATE"}}
+    tracker: {command: "true", environment: {TOKEN: "env:PRIVATE", MODE: fast}}
+    expanded: {command: "\${PRIVATE}", variables: [PRIVATE]}
 `;
   const world = await World.ready(t, [], (world) => (world.env.PRIVATE = "sk-0123456789abcdef"));
   const own = { mcp_servers: { docs: { command: "true", args: ["mine"] } } };
@@ -40,7 +41,8 @@ mcp:
   world.write(FILE, text);
   await world.button("General").click();
   await world.button("Import").click();
-  await world.sees("mcp.servers.tracker, which needs environment");
+  await world.sees("mcp.servers.expanded, which needs variables");
+  await world.button("Enter TOKEN").waitFor();
   await world.sees("access.commands");
 
   world.write(FILE, text.replace(".env", "'*.pem'"));
@@ -67,6 +69,7 @@ mcp:
   assert.deepEqual(mcp_servers, {
     ...own.mcp_servers,
     "docs-2": { command: "true", args: ["theirs"] },
+    tracker: { command: "true", args: [], values: { MODE: "fast" }, secrets: ["TOKEN"] },
   });
   assert.equal(world.read(FILE), text.replace(".env", "'*.pem'"));
   await world.button("Close").click();
@@ -133,7 +136,7 @@ test("an import never gives more than its file does", async (t) => {
     world,
     `${HEAD}mcp: {servers: {a: {command: a, allowedTools: [b]}}}`,
   );
-  assert.deepEqual(narrowed.mcp_servers, {});
+  assert.deepEqual(narrowed.mcp_servers.a.allowed_tools, ["b"]);
 });
 
 test("a file that cannot be imported says why, and changes nothing", async (t) => {

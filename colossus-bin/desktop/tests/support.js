@@ -169,10 +169,14 @@ export class World {
 
   /** Waits for a prompt in the terminal, and types a line. Returns all that was printed. */
   async answer(prompt, line) {
+    const notice = this.page.getByRole("dialog", { name: "Answer in the terminal" });
     await until(() => this.terminal.includes(prompt));
+    await notice.waitFor();
     const printed = this.terminal;
     this.terminal = "";
     this.child.stdin.write(`${line}\n`);
+    // Behind the notice the page is inert, and text that is filled in there is silently lost.
+    await until(async () => this.terminal !== "" || (await notice.count()) === 0);
     return printed;
   }
 

@@ -1,6 +1,6 @@
 // What a repository's configuration would change, and the button that imports it.
 
-import type { VNode } from "preact";
+import { Fragment, type VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Failure } from "../../../ui/controls.js";
 import { counted } from "../../../ui/text.js";
@@ -9,7 +9,7 @@ import { act } from "../host.js";
 import type { Access, McpServer, OfferedModel, State, Workspace } from "../protocol.js";
 import { Shown } from "../shown.js";
 import { LEVELS } from "./access.js";
-import { describeServer } from "./mcp.js";
+import { describeServer, Secrets } from "./mcp.js";
 import { KeyButtons } from "./models.js";
 
 const FILE = ".colossus/config.yaml";
@@ -99,17 +99,20 @@ function Review({
         <section>
           <h3>More MCP servers</h3>
           {servers.map(([name, server]) => (
-            <div key={name} class="entry">
-              <b>{name}</b>
-              <code class="name muted">{describeServer(server)}</code>
-              {clashes.includes(name) && (
-                <Clash
-                  name={name}
-                  resolution={resolutions[name] ?? "skip"}
-                  onChange={(resolution) => setChosen({ ...chosen, [name]: resolution })}
-                />
-              )}
-            </div>
+            <Fragment key={name}>
+              <div class="entry">
+                <b>{name}</b>
+                <code class="name muted">{describeServer(server)}</code>
+                {clashes.includes(name) && (
+                  <Clash
+                    name={name}
+                    resolution={resolutions[name] ?? "skip"}
+                    onChange={(resolution) => setChosen({ ...chosen, [name]: resolution })}
+                  />
+                )}
+              </div>
+              <Secrets server={server} attempt={attempt} />
+            </Fragment>
           ))}
         </section>
       )}

@@ -1,13 +1,13 @@
 // The MCP servers whose tools an agent can use.
 
-import { Trash2 } from "lucide-preact";
+import { KeyRound, Trash2 } from "lucide-preact";
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Failure, IconButton } from "../../../ui/controls.js";
 import { counted } from "../../../ui/text.js";
 import type { McpTool } from "../../../ui/types.js";
-import { useAttempt } from "../hooks.js";
-import { call } from "../host.js";
+import { useAttempt, useQuery, type Attempt } from "../hooks.js";
+import { call, execute } from "../host.js";
 import type { McpServer, Workspace } from "../protocol.js";
 import type { ChoicesProps } from "./settings.js";
 
@@ -20,8 +20,24 @@ function serverOf(text: string): McpServer {
   return { command, args };
 }
 
+/** Reads lines like `NAME=value`. A name alone is that of a secret. */
+function valuesOf(text: string): Pick<McpServer, "values" | "secrets"> {
+  const lines = text.split("\n").filter((line) => line.trim());
+  const values = new Map<string, string>();
+  const secrets = [];
+  for (const line of lines) {
+    const [name = "", value = ""] = line.split(/[=:](.*)/).map((part) => part.trim());
+    if (value) values.set(name, value);
+    else secrets.push(name);
+  }
+  return { values: Object.fromEntries(values), secrets };
+}
+
 export function describeServer(server: McpServer): string {
-  return "url" in server ? server.url : [server.command, ...server.args].join(" ");
+  const location = "url" in server ? [server.url] : [server.command, ...server.args];
+  const values = Object.entries(server.values ?? {}).map((pair) => pair.join("="));
+  const tools = server.allowed_tools ? [`(only ${server.allowed_tools.join(", ")})`] : [];
+  return [...values, ...location, ...tools].join(" ");
 }
 
 export function McpServers({
@@ -31,16 +47,19 @@ export function McpServers({
 }: ChoicesProps & { workspace: Workspace | undefined }): VNode {
   const [name, setName] = useState("");
   const [text, setText] = useState("");
+  const [lines, setLines] = useState("");
+  const [tools, setTools] = useState("");
   const servers = Object.entries(choices.mcp_servers);
   async function add(event: Event): Promise<void> {
     event.preventDefault();
-    if (
-      await onChange({
-        mcp_servers: { ...choices.mcp_servers, [name.trim()]: serverOf(text.trim()) },
-      })
-    ) {
-      setName("");
-      setText("");
+    const allowed_tools = tools.match(/[^\s,]+/g);
+    const server = {
+      ...serverOf(text.trim()),
+      ...valuesOf(lines),
+      ...(allowed_tools && { allowed_tools }),
+    };
+    if (await onChange({ mcp_servers: { ...choices.mcp_servers, [name.trim()]: server } })) {
+      for (const clear of [setName, setText, setLines, setTools]) clear("");
     }
   }
   const remove = (name: string) => () =>
@@ -72,6 +91,26 @@ export function McpServers({
           Command or URL
           <input value={text} onInput={(event) => setText(event.currentTarget.value)} />
         </label>
+        <label class="field">
+          Tools
+          <input
+            value={tools}
+            placeholder="All, or some like read_*"
+            onInput={(event) => setTools(event.currentTarget.value)}
+          />
+        </label>
+        <label class="field">
+          Variables or headers
+          <textarea
+            rows={2}
+            value={lines}
+            placeholder={"MODE=fast\nTOKEN"}
+            onInput={(event) => setLines(event.currentTarget.value)}
+          />
+        </label>
+        <p class="muted whole">
+          For a secret, write only its name. You enter its value afterwards.
+        </p>
         <div class="buttons whole">
           <button disabled={!name.trim() || !text.trim()}>Add the server</button>
         </div>
@@ -114,7 +153,37 @@ function Server({
         </button>
         <IconButton icon={Trash2} label={`Remove ${name}`} onClick={onRemove} />
       </div>
+      <Secrets server={server} attempt={attempt} />
       {attempt.failure && <Failure message={attempt.failure} />}
+    </>
+  );
+}
+
+/** The buttons for a server's secrets, which are typed into a dialog of the host's. */
+export function Secrets({ server, attempt }: { server: McpServer; attempt: Attempt }): VNode {
+  const { value: stored = [] } = useQuery(
+    () => execute<string[]>("stored_secrets", { server }),
+    [server],
+    ({ type }) => type === "state",
+  );
+  const set = (name: string, is_kept: boolean) => () =>
+    attempt.run(() => execute("set_secret", { server, name, is_kept }));
+  return (
+    <>
+      {server.secrets?.map((name) => (
+        <div key={name} class="row">
+          <button type="button" disabled={attempt.isBusy} onClick={set(name, true)}>
+            <KeyRound /> {stored.includes(name) ? "Replace" : "Enter"} {name}
+          </button>
+          {stored.includes(name) ? (
+            <button type="button" class="quiet" onClick={set(name, false)}>
+              Remove {name}
+            </button>
+          ) : (
+            <span class="muted">The server cannot start without it.</span>
+          )}
+        </div>
+      ))}
     </>
   );
 }

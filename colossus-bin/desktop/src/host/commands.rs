@@ -13,7 +13,7 @@ use super::{Host, Update, lock};
 use crate::browse::{Folder, Query};
 use crate::import::Resolution;
 use crate::problem::{Problem, Result};
-use crate::settings::{Choices, Theme, Workspace};
+use crate::settings::{Choices, McpServer, Theme, Workspace, plain_url};
 
 /// The operations that the page may call as they are. None of them starts a run or a tool of the
 /// page's choosing, or changes the rules.
@@ -73,6 +73,14 @@ enum Command {
     },
     RemoveKey {
         base_url: String,
+    },
+    SetSecret {
+        server: McpServer,
+        name: String,
+        is_kept: bool,
+    },
+    StoredSecrets {
+        server: McpServer,
     },
     OpenPackage,
     SavePackage {
@@ -189,9 +197,7 @@ impl Host {
             Command::SetTheme { theme } => self
                 .change_settings(|settings| settings.theme = theme)
                 .and_then(reply),
-            Command::SetDefaults { choices } => {
-                self.set_choices(None, Some(choices)).await.and_then(reply)
-            }
+            Command::SetDefaults { choices } => self.set_defaults(choices).await.and_then(reply),
             Command::AllowPreviews { is_allowed } => {
                 self.allow_previews(is_allowed).await.and_then(reply)
             }
@@ -213,8 +219,21 @@ impl Host {
             Command::RemoveModel { id } => self
                 .change_settings(|settings| settings.models.retain(|model| model.id != id))
                 .and_then(reply),
-            Command::SetKey { base_url } => self.set_key(&base_url).await.and_then(reply),
-            Command::RemoveKey { base_url } => self.remove_key(&base_url).await.and_then(reply),
+            Command::SetKey { base_url } => {
+                self.set_key(plain_url(&base_url)?).await.and_then(reply)
+            }
+            Command::RemoveKey { base_url } => {
+                self.remove_key(plain_url(&base_url)?).await.and_then(reply)
+            }
+            Command::SetSecret {
+                server,
+                name,
+                is_kept,
+            } => self
+                .set_secret(&server, &name, is_kept)
+                .await
+                .and_then(reply),
+            Command::StoredSecrets { server } => reply(self.stored_secrets(&server)),
             Command::OpenPackage => self.open_package().await.and_then(reply),
             Command::SavePackage { hash } => self.save_package(&hash).and_then(reply),
             Command::Packages => reply(self.packages().await),
@@ -255,10 +274,15 @@ impl Host {
                 .set_permission(workspace, permission)
                 .await
                 .and_then(reply),
-            Action::SetChoices { choices } => self
-                .set_choices(Some(workspace), choices)
+            Action::SetChoices {
+                choices: Some(choices),
+            } => self
+                .set_own_choices(workspace, choices)
                 .await
                 .and_then(reply),
+            Action::SetChoices { choices: None } => {
+                self.discard_own_choices(workspace).await.and_then(reply)
+            }
             Action::ReviewImport => self.review_import(workspace).await.and_then(reply),
             Action::Import { hash, resolutions } => self
                 .import(workspace, &hash, &resolutions)

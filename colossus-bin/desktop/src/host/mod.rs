@@ -4,6 +4,7 @@ mod commands;
 mod dialogs;
 mod drafts;
 mod import;
+mod keys;
 mod models;
 mod packages;
 mod previews;

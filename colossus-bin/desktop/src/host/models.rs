@@ -1,4 +1,4 @@
-//! Sets up models and their keys, with sidecars that belong to no Workspace.
+//! Sets up models, with sidecars that belong to no Workspace.
 
 use colossus_client::{Builder, Error};
 use serde::de::IgnoredAny;
@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::Host;
 use crate::home::{create_private_folder, random_id, unwritable};
 use crate::problem::{Problem, Result};
-use crate::settings::{Choices, Endpoint, Model, Preset, key_id, plain_url};
+use crate::settings::{Choices, Endpoint, Model, Preset};
 
 const SELF_TEST_PROMPT: &str = "Colossus self-test";
 
@@ -67,7 +67,7 @@ impl Host {
         let endpoint = self.confirmed_endpoint(address).await?;
         let settings = self.settings();
         let mut document = settings.document_without_models(&Choices::default());
-        document["providers"] = endpoint.providers(&settings.keys);
+        document["providers"]["profiles"]["main"] = endpoint.profile(&settings.keys);
         let (builder, _folder) = self.disposable(&document)?;
         let sidecar = builder.setting("in_memory", true).start().await?;
         Ok(sidecar
@@ -91,34 +91,6 @@ impl Host {
         self.check_models(&self.settings().defaults, std::slice::from_ref(&model))
             .await?;
         self.change_settings(|settings| settings.models.push(model))
-    }
-
-    /// Asks the person for an endpoint's key, and stores it in place of any earlier one.
-    pub(super) async fn set_key(&self, base_url: &str) -> Result<()> {
-        let base_url = plain_url(base_url)?;
-        let key = self.show(self.dialogs.ask_key(base_url)).await?;
-        let arguments = ["credentials", "set", &key_id(base_url)];
-        self.program
-            .run::<IgnoredAny>(&self.home.own, &arguments, &key)
-            .await?;
-        self.change_settings(|settings| {
-            settings.keys.insert(base_url.into());
-        })
-    }
-
-    pub(super) async fn remove_key(&self, base_url: &str) -> Result<()> {
-        let base_url = plain_url(base_url)?;
-        let arguments = ["credentials", "remove", &key_id(base_url)];
-        match self
-            .program
-            .run::<IgnoredAny>(&self.home.own, &arguments, "")
-            .await
-        {
-            Err(problem) if problem.kind != "not_found" => Err(problem),
-            _ => self.change_settings(|settings| {
-                settings.keys.remove(base_url);
-            }),
-        }
     }
 
     pub(super) async fn codex_status(&self) -> CodexStatus {
@@ -194,12 +166,15 @@ impl Host {
 
     /// Fails if a sidecar refuses one of these models, with these choices.
     pub(super) async fn check_models(&self, choices: &Choices, models: &[Model]) -> Result<()> {
-        let mut trial = self.settings();
-        for model in models {
-            trial.models = vec![model.clone()];
-            self.check_document(&trial.document(choices)).await?;
+        let settings = self.settings();
+        let mut document = settings.document_without_models(choices);
+        for (index, model) in models.iter().enumerate() {
+            let name = format!("model-{index}");
+            document["providers"]["profiles"][&name] = model.endpoint.profile(&settings.keys);
+            document["models"]["profiles"][&name] = model.profile(&name);
+            document["models"]["roles"]["primary"] = name.into();
         }
-        Ok(())
+        self.check_document(&document).await
     }
 
     /// Whether an address is a provider's own, or one that the person has seen in a dialog.

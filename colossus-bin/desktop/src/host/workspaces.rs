@@ -144,45 +144,65 @@ impl Host {
         Ok(())
     }
 
-    /// Sets the defaults or, with a Workspace, its own choices. `None` has it follow the defaults.
-    pub(super) async fn set_choices(
-        &self,
-        workspace: Option<&Workspace>,
-        choices: Option<Choices>,
-    ) -> Result<()> {
-        let settings = self.settings();
-        let earlier = workspace.map_or(&settings.defaults, |own| settings.choices_of(own));
-        let in_force = choices.clone().unwrap_or_else(|| settings.defaults.clone());
-        in_force.check()?;
-        self.check_document(&settings.document(&in_force)).await?;
-
-        let widenings = in_force.widenings(earlier);
-        let discarding = workspace.filter(|own| own.choices.is_some() && choices.is_none());
-        if let Some(own) = discarding {
-            let question = format!("Discard the settings that only {:?} has?", own.name());
-            let lost =
-                "Its model, level, hidden files, origins and MCP servers become the shared ones.";
-            self.confirm(&question, &[vec![lost.into()], widenings].concat())
-                .await?;
-        } else if !widenings.is_empty() {
-            let place =
-                workspace.map_or("every Workspace".into(), |own| format!("{:?}", own.name()));
-            self.confirm(
-                &format!("Give the agent more access in {place}?"),
-                &widenings,
-            )
+    /// Sets the choices of each Workspace that has none of its own.
+    pub(super) async fn set_defaults(&self, choices: Choices) -> Result<()> {
+        let earlier = self.settings().defaults;
+        self.check_and_confirm(&choices, &earlier, "every Workspace")
             .await?;
-        }
-        self.change_choices(workspace, earlier, |settings| {
-            let Some(workspace) = workspace else {
-                return settings.defaults = in_force;
-            };
+        self.change_choices(None, &earlier, |settings| settings.defaults = choices)
+    }
+
+    pub(super) async fn set_own_choices(
+        &self,
+        workspace: &Workspace,
+        choices: Choices,
+    ) -> Result<()> {
+        let earlier = self.settings().choices_of(workspace).clone();
+        let place = format!("{:?}", workspace.name());
+        self.check_and_confirm(&choices, &earlier, &place).await?;
+        self.change_choices(Some(workspace), &earlier, |settings| {
             if let Some(own) = settings.workspace_mut(&workspace.id) {
-                // What was imported goes with the Workspace's own settings.
-                own.imported_hash.take_if(|_| choices.is_none());
-                own.choices = choices;
+                own.choices = Some(choices);
             }
         })
+    }
+
+    /// Has a Workspace follow the defaults again.
+    pub(super) async fn discard_own_choices(&self, workspace: &Workspace) -> Result<()> {
+        let Some(earlier) = &workspace.choices else {
+            return Ok(());
+        };
+        let question = format!("Discard the settings that only {:?} has?", workspace.name());
+        let mut details = vec![
+            "Its model, level, hidden files, origins and MCP servers become the shared ones."
+                .into(),
+        ];
+        details.extend(self.settings().defaults.widenings(earlier));
+        self.confirm(&question, &details).await?;
+        self.change_choices(Some(workspace), earlier, |settings| {
+            if let Some(own) = settings.workspace_mut(&workspace.id) {
+                own.choices = None;
+                own.imported_hash = None;
+            }
+        })
+    }
+
+    /// Fails unless new choices are valid, and the person confirms whatever more they allow.
+    async fn check_and_confirm(
+        &self,
+        choices: &Choices,
+        earlier: &Choices,
+        place: &str,
+    ) -> Result<()> {
+        choices.check()?;
+        self.check_document(&self.settings().document(choices))
+            .await?;
+        let widenings = choices.widenings(earlier);
+        if widenings.is_empty() {
+            return Ok(());
+        }
+        let question = format!("Give the agent more access in {place}?");
+        self.confirm(&question, &widenings).await
     }
 
     /// Makes a change, unless the choices of this Workspace, or the defaults, are no longer the

@@ -125,6 +125,9 @@ pub struct Server {
     pub command: Option<String>,
     pub args: Vec<String>,
     pub url: Option<String>,
+    pub environment: BTreeMap<String, String>,
+    pub headers: BTreeMap<String, String>,
+    pub credential_headers: BTreeMap<String, String>,
     pub allowed_tools: Option<Vec<String>>,
     pub timeout_ms: Option<u64>,
     #[serde(flatten)]

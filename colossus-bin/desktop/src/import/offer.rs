@@ -9,7 +9,7 @@ use super::FILE;
 use super::document::{AccessProfile, Document, Server};
 use super::models::OfferedModel;
 use crate::problem::{Problem, Result};
-use crate::settings::{Access, Choices, McpServer, Preset, can_be_hidden};
+use crate::settings::{Access, Choices, Location, McpServer, Preset, can_be_hidden, is_reference};
 
 /// The most paths, origins and servers together, so that a person can review them.
 const MAX_ENTRIES: usize = 256;
@@ -190,20 +190,34 @@ fn level_of(document: &Document) -> Option<Access> {
 
 /// Returns a server, or the names of the fields without which it would be another.
 fn server_of(written: &Server) -> Result<McpServer, String> {
-    let mut needs = written.others.names("");
-    let allowed_tools = written.allowed_tools.as_ref();
-    if allowed_tools.is_some_and(|tools| *tools != ["*"]) {
-        needs.push("allowedTools".into());
-    }
+    let needs = written.others.names("");
     if !needs.is_empty() {
         return Err(needs.join(" and "));
     }
-    match (written.transport.as_deref(), &written.command, &written.url) {
-        (None | Some("stdio"), Some(command), None) => Ok(McpServer::Program {
+    let location = match (written.transport.as_deref(), &written.command, &written.url) {
+        (None | Some("stdio"), Some(command), None) => Location::Program {
             command: command.clone(),
             args: written.args.clone(),
-        }),
-        (Some("streamable_http"), None, Some(url)) => Ok(McpServer::Remote { url: url.clone() }),
-        _ => Err("a command, or a url with transport: streamable_http".into()),
+        },
+        (Some("streamable_http"), None, Some(url)) => Location::Remote { url: url.clone() },
+        _ => return Err("a command, or a url with transport: streamable_http".into()),
+    };
+    let mut server = McpServer {
+        location,
+        values: BTreeMap::new(),
+        secrets: written.credential_headers.keys().cloned().collect(),
+        allowed_tools: written
+            .allowed_tools
+            .clone()
+            .filter(|tools| *tools != ["*"]),
+    };
+    // A reference is not followed. The person enters a secret in its place.
+    for (name, value) in written.environment.iter().chain(&written.headers) {
+        if is_reference(value) {
+            server.secrets.insert(name.clone());
+        } else {
+            server.values.insert(name.clone(), value.clone());
+        }
     }
+    Ok(server)
 }

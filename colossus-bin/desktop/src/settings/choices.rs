@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::McpServer;
 use crate::problem::{Problem, Result};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -31,16 +32,10 @@ pub enum Access {
     Unsandboxed,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, deny_unknown_fields)]
-pub enum McpServer {
-    Program { command: String, args: Vec<String> },
-    Remote { url: String },
-}
-
 impl Choices {
-    /// Fails for what the sidecar would take, and the page's view of the files could not keep to.
+    /// Fails for what the sidecar would take, and Desktop must not give it.
     pub fn check(&self) -> Result<()> {
+        self.mcp_servers.values().try_for_each(McpServer::check)?;
         match self.hidden.iter().find(|glob| !can_be_hidden(glob)) {
             Some(glob) => {
                 let cause = format!("the hidden path {glob} does not start with a name");
@@ -72,14 +67,13 @@ impl Choices {
         }
         for (name, server) in &self.mcp_servers {
             if earlier.mcp_servers.get(name) != Some(server) {
-                sentences.push(match server {
-                    McpServer::Program { command, args } => {
-                        format!("It can start the MCP server {name:?}: {command:?} with {args:?}.")
-                    }
-                    McpServer::Remote { url } => {
-                        format!("It can use the MCP server {name:?} at {url:?}.")
-                    }
-                });
+                let description = server.description();
+                sentences.push(format!(
+                    "It can use the MCP server {name:?}: {description}."
+                ));
+                for secret in &server.secrets {
+                    sentences.push(format!("That server gets its secret {secret:?}."));
+                }
             }
         }
         sentences
@@ -102,10 +96,7 @@ impl Choices {
         };
         let mut servers = json!({});
         for (name, server) in &self.mcp_servers {
-            servers[name] = json!(server);
-            if matches!(server, McpServer::Remote { .. }) {
-                servers[name]["transport"] = "streamable_http".into();
-            }
+            servers[name] = server.entry();
         }
         json!({
             "schemaVersion": 2,

@@ -2,13 +2,15 @@
 
 mod choices;
 mod file;
+mod mcp;
 mod models;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-pub use choices::{Access, Choices, McpServer, can_be_hidden};
+pub use choices::{Access, Choices, can_be_hidden};
 pub use file::SettingsFile;
+pub use mcp::{Location, McpServer, is_reference};
 pub use models::{CODEX_KIND, Endpoint, Model, Preset, key_id, plain_url};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -17,7 +19,7 @@ use serde_json::{Value, json};
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub models: Vec<Model>,
-    /// The addresses for which the vault has a key.
+    /// The purposes for which the vault has a key. That of a model's key is its address.
     pub keys: BTreeSet<String>,
     /// The addresses that the person has confirmed.
     pub confirmed: BTreeSet<String>,
@@ -93,9 +95,9 @@ impl Settings {
     pub fn document(&self, choices: &Choices) -> Value {
         let mut document = self.document_without_models(choices);
         if let Some(model) = self.model_of(choices) {
-            document["providers"] = model.endpoint.providers(&self.keys);
+            document["providers"]["profiles"]["main"] = model.endpoint.profile(&self.keys);
             document["models"] = json!({
-                "profiles": {"main": model.profile()},
+                "profiles": {"main": model.profile("main")},
                 "roles": {"primary": "main"},
             });
         }

@@ -66,9 +66,9 @@ pub fn plain_url(url: &str) -> Result<&str> {
     Err(Problem::invalid("the address is not a plain URL", remedy))
 }
 
-/// The id of an address's key in the vault. It follows from the address, so a key is sent to no other.
-pub fn key_id(base_url: &str) -> String {
-    hex::encode(Sha256::digest(base_url))
+/// The id of a key in the vault. It follows from the key's purpose, so the key serves no other.
+pub fn key_id(purpose: &str) -> String {
+    hex::encode(Sha256::digest(purpose))
 }
 
 impl Endpoint {
@@ -88,24 +88,24 @@ impl Endpoint {
         })
     }
 
-    /// Writes a document's block `providers`, with this as the profile `main`.
-    pub fn providers(&self, keys: &BTreeSet<String>) -> Value {
+    /// Writes its provider profile for a document.
+    pub fn profile(&self, keys: &BTreeSet<String>) -> Value {
         let stored = keys
             .contains(&self.base_url)
             .then(|| format!("vault:{}", key_id(&self.base_url)));
-        json!({"profiles": {"main": {
+        json!({
             "kind": self.kind,
             "preset": self.preset,
             "baseUrl": self.base_url,
             "credentialReference": stored.or(self.usual_credential.clone()),
-        }}})
+        })
     }
 }
 
 impl Model {
     /// Writes its profile for a document.
-    pub fn profile(&self) -> Value {
-        let mut profile = json!({"providerProfile": "main", "model": self.name});
+    pub fn profile(&self, provider_profile: &str) -> Value {
+        let mut profile = json!({"providerProfile": provider_profile, "model": self.name});
         if let Some(tokens) = self.context_window {
             profile["contextWindowTokens"] = tokens.into();
         }
