@@ -1,11 +1,12 @@
 //! Desktop's own folder in the Colossus home, and the files in it.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use crate::platform::{self, default_home};
 use crate::problem::{Problem, Result};
 
 /// The largest file that is read or written.
@@ -87,21 +88,8 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
     replace().map_err(|cause| unwritable(path, &cause))
 }
 
-fn default_home() -> Option<PathBuf> {
-    if cfg!(windows) {
-        // The command's home may have an access list that is wider than Desktop wants.
-        let local = std::env::var_os("LOCALAPPDATA")?;
-        return Some(Path::new(&local).join("ColossusDesktopHome"));
-    }
-    Some(std::env::home_dir()?.join(".colossus"))
-}
-
 pub fn create_private_folder(path: &Path) -> Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    let created = builder.recursive(true).create(path);
-    created.map_err(|cause| unwritable(path, &cause))
+    platform::create_private_folder(path).map_err(|cause| unwritable(path, &cause))
 }
 
 pub fn unwritable(path: &Path, cause: &io::Error) -> Problem {

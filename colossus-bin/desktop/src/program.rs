@@ -11,6 +11,7 @@ use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+use crate::platform;
 use crate::problem::{Problem, Result};
 
 const SHELL_TIMEOUT: Duration = Duration::from_secs(3);
@@ -96,7 +97,7 @@ impl Program {
 
 /// A program that is started from a menu lacks what the user's profile adds to the `PATH`.
 async fn login_shells_path() -> Option<OsString> {
-    let mut shell = Command::new(std::env::var_os("SHELL")?);
+    let mut shell = Command::new(platform::login_shell()?);
     shell
         .args(["-l", "-c", "echo; /usr/bin/printenv PATH"])
         .stdin(Stdio::null())

@@ -2,9 +2,9 @@
 
 mod browser;
 #[cfg(feature = "window")]
-mod key_dialog;
-#[cfg(feature = "window")]
 mod previews;
+#[cfg(feature = "window")]
+mod second_start;
 mod terminal;
 #[cfg(feature = "window")]
 mod window;

@@ -8,6 +8,7 @@ use url::Url;
 
 use crate::home::{create_private_folder, random_id};
 use crate::host::PreviewWindows;
+use crate::platform::window::HAS_PROFILE_FOLDERS;
 use crate::problem::{Problem, Result};
 
 const MAX_PREVIEWS: usize = 8;
@@ -44,6 +45,8 @@ impl PreviewWindows for Previews {
             .title(title_of(url))
             .inner_size(1100.0, 760.0)
             .data_directory(profile)
+            // Where the folder has no effect, the preview would get the app's own lasting profile.
+            .incognito(!HAS_PROFILE_FOLDERS)
             .on_navigation(may_visit)
             .on_page_load(|window, page| drop(window.set_title(&title_of(page.url()))))
             .on_new_window(|_, _| NewWindowResponse::Deny)

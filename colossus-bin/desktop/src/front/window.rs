@@ -13,11 +13,14 @@ use tauri::{
 use tauri_plugin_dialog::{DialogExt, MessageDialogButtons, MessageDialogKind};
 use tauri_plugin_notification::NotificationExt;
 use tokio::sync::oneshot;
+use url::Position;
 use zeroize::Zeroizing;
 
 use super::previews::Previews;
+use super::second_start::{self, SecondStarts};
 use crate::home::Home;
 use crate::host::{Dialogs, Host, PreviewWindows, Update};
+use crate::platform::window::{PAGE_URL, ask_key, show_failure};
 use crate::problem::{Problem, Result};
 use crate::program::Program;
 
@@ -26,6 +29,10 @@ const WINDOW: &str = "main";
 struct SystemDialogs(AppHandle);
 
 pub fn show_window(folder: Option<PathBuf>) -> Result<()> {
+    run(folder).inspect_err(|problem| show_failure(&problem.message))
+}
+
+fn run(folder: Option<PathBuf>) -> Result<()> {
     let no_window = |cause| {
         Problem::new(
             "config",
@@ -33,30 +40,31 @@ pub fn show_window(folder: Option<PathBuf>) -> Result<()> {
             "pass --web",
         )
     };
+    let home = Home::open()?;
+    let mut context = tauri::generate_context!();
+    second_start::name_after_home(&mut context.config_mut().identifier, &home);
+    let (single_instance, second_starts) = second_start::listen();
+
     let commands: fn(Invoke) -> bool = tauri::generate_handler![execute, send_updates];
     let app = tauri::Builder::default()
+        .plugin(single_instance)
         .plugin(tauri_plugin_dialog::init())
         .plugin(tauri_plugin_notification::init())
         .invoke_handler(move |call| call.message.webview_ref().label() == WINDOW && commands(call))
-        .build(tauri::generate_context!())
+        .build(context)
         .map_err(no_window)?;
 
     let host = Host::open(
         block_on(Program::find(false)),
         SystemDialogs(app.handle().clone()),
     )?;
-    if let Some(folder) = folder
-        && let Err(problem) = block_on(host.add_workspace(folder))
-    {
-        app.dialog()
-            .message(problem.message)
-            .kind(MessageDialogKind::Warning)
-            .show(drop);
-    }
     app.manage(host);
+    if let Some(folder) = folder {
+        block_on(add_workspace(app.handle(), folder));
+    }
 
     // These are left by a crash. No other Desktop can be using them, since the host has its lock.
-    let profiles = Home::open()?.own.join("previews");
+    let profiles = home.own.join("previews");
     let _ = std::fs::remove_dir_all(&profiles);
     app.manage(Previews {
         app: app.handle().clone(),
@@ -66,6 +74,7 @@ pub fn show_window(folder: Option<PathBuf>) -> Result<()> {
         .title("Colossus")
         .inner_size(1280.0, 820.0)
         .min_inner_size(720.0, 480.0)
+        .data_directory(home.own.join("window"))
         .disable_drag_drop_handler()
         .on_navigation(stays_in_window)
         .on_new_window(|url, _| {
@@ -74,6 +83,7 @@ pub fn show_window(folder: Option<PathBuf>) -> Result<()> {
         })
         .build()
         .map_err(no_window)?;
+    spawn(answer_second_starts(app.handle().clone(), second_starts));
     app.run(move |app, event| match event {
         RunEvent::WindowEvent {
             label,
@@ -86,13 +96,41 @@ pub fn show_window(folder: Option<PathBuf>) -> Result<()> {
     Ok(())
 }
 
+/// Adds a folder that the command line names, or says why it cannot.
+async fn add_workspace(app: &AppHandle, folder: PathBuf) {
+    if let Err(problem) = app.state::<Arc<Host>>().add_workspace(folder).await {
+        app.dialog()
+            .message(problem.message)
+            .kind(MessageDialogKind::Warning)
+            .show(drop);
+    }
+}
+
+async fn answer_second_starts(app: AppHandle, mut starts: SecondStarts) {
+    while let Some(start) = starts.recv().await {
+        if let Some(window) = app.get_webview_window(WINDOW) {
+            // The system may refuse to move the focus.
+            let _ = window.unminimize();
+            let _ = window.set_focus();
+        }
+        if let Some(folder) = start.folder {
+            add_workspace(&app, folder).await;
+        }
+    }
+}
+
 /// No other page gets into the window, where it could call commands.
 fn stays_in_window(url: &Url) -> bool {
-    let is_own = url.scheme() == "tauri";
+    let is_own = is_own_page(url);
     if !is_own {
         open_in_browser(url);
     }
     is_own
+}
+
+fn is_own_page(url: &Url) -> bool {
+    // `Url::origin` would not do: it is opaque for a scheme such as `tauri`.
+    &url[..Position::BeforePath] == PAGE_URL
 }
 
 fn open_in_browser(url: &Url) {
@@ -156,7 +194,7 @@ impl Dialogs for SystemDialogs {
         let (sender, key) = oneshot::channel();
         let address = address.to_owned();
         self.0
-            .run_on_main_thread(move || super::key_dialog::show(&address, sender))
+            .run_on_main_thread(move || ask_key(&address, sender))
             .ok()?;
         key.await.ok()
     }
@@ -176,6 +214,22 @@ impl Dialogs for SystemDialogs {
                 .title("Colossus")
                 .body(text)
                 .show();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_exact_origin_of_the_page_is_its_own() {
+        let is_own = |rest| is_own_page(&Url::parse(&format!("{PAGE_URL}{rest}")).unwrap());
+        for rest in ["", "/", "/index.html#top"] {
+            assert!(is_own(rest), "{rest}");
+        }
+        for rest in [":3000/", ".example.com/", "@example.com/"] {
+            assert!(!is_own(rest), "{rest}");
         }
     }
 }

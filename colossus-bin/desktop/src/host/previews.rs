@@ -9,8 +9,8 @@ use super::{Host, lock};
 use crate::problem::{Problem, Result};
 use crate::settings::Workspace;
 
-/// Where Tauri serves the app's page and its commands, on some systems.
-const OWN_HOSTS: [&str; 2] = ["tauri.localhost", "ipc.localhost"];
+/// The protocols by which Tauri serves the app's page and its commands.
+const OWN_PROTOCOLS: [&str; 2] = ["tauri", "ipc"];
 
 /// The loopback origins that the person has confirmed in a Workspace.
 pub(super) type Origins = Arc<Mutex<HashSet<Origin>>>;
@@ -81,8 +81,17 @@ fn may_visit(url: &Url, confirmed: &HashSet<Origin>) -> bool {
 }
 
 fn is_web_page(url: &Url) -> bool {
-    let name = url.domain().unwrap_or_default().trim_end_matches('.');
-    matches!(url.scheme(), "http" | "https") && !OWN_HOSTS.contains(&name)
+    matches!(url.scheme(), "http" | "https") && !is_served_by_tauri(url)
+}
+
+/// On Windows, a protocol is at `http://PROTOCOL.localhost`. But the web view hands Tauri every
+/// request that starts with `http://PROTOCOL.`, whatever follows.
+fn is_served_by_tauri(url: &Url) -> bool {
+    let name = url.domain().unwrap_or_default();
+    name.split_once('.').is_some_and(|(first, rest)| {
+        let is_local = rest.trim_end_matches('.') == "localhost";
+        OWN_PROTOCOLS.contains(&first) && (url.scheme() == "http" || is_local)
+    })
 }
 
 fn is_loopback(url: &Url) -> bool {
@@ -108,6 +117,7 @@ mod tests {
         let is_allowed = |url| may_visit(&Url::parse(url).unwrap(), &opened);
         for url in [
             "https://example.com/",
+            "https://tauri.example.com/",
             "http://127.0.0.1:3000/a",
             "about:blank",
         ] {
@@ -121,6 +131,8 @@ mod tests {
             "http://LOCALHOST.:3000/",
             "http://a.localhost/",
             "http://tauri.localhost/",
+            "http://ipc.localhost/execute",
+            "http://tauri.example.com/",
             "tauri://localhost/",
             "file:///etc/hostname",
         ] {

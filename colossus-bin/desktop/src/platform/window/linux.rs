@@ -1,26 +1,33 @@
-//! A masked field of GTK's, so that a key never passes through the page.
+//! The window on Linux, with GTK and WebKitGTK.
 
 use std::cell::Cell;
 
 use gtk::prelude::*;
 use gtk::{ButtonsType, DialogFlags, Entry, MessageDialog, MessageType, ResponseType, Window};
-use tokio::sync::oneshot;
 use zeroize::Zeroizing;
 
-/// Asks for the key of an address. If the person declines, `answer` is dropped.
-pub fn show(address: &str, answer: oneshot::Sender<Zeroizing<String>>) {
-    let text = format!("The API key for {address}");
+use super::{KEY_NOTE, KEY_TITLE, KeyAnswer, key_question};
+
+/// Where Tauri serves the page.
+pub const PAGE_URL: &str = "tauri://localhost";
+/// Whether a web view can keep its cookies and its storage in a folder that Desktop chooses.
+pub const HAS_PROFILE_FOLDERS: bool = true;
+
+/// Shows why the window cannot start, on a system where nobody would see the standard error.
+pub fn show_failure(_: &str) {}
+
+/// Asks for the key of an address in a masked field, so that it never passes through the page.
+/// It must be called on the main thread.
+pub fn ask_key(address: &str, answer: KeyAnswer) {
     let dialog = MessageDialog::new(
         None::<&Window>,
         DialogFlags::MODAL,
         MessageType::Question,
         ButtonsType::OkCancel,
-        &text,
+        &key_question(address),
     );
-    dialog.set_title("API key");
-    dialog.set_secondary_text(Some(
-        "It is stored encrypted, and is sent only to that address.",
-    ));
+    dialog.set_title(KEY_TITLE);
+    dialog.set_secondary_text(Some(KEY_NOTE));
     dialog.set_default_response(ResponseType::Ok);
     let field = Entry::builder()
         .visibility(false)

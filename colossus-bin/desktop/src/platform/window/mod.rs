@@ -1,0 +1,19 @@
+//! What differs between the systems' windows. Each system's file has the same items, and `linux`
+//! documents them.
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
+pub use system::{HAS_PROFILE_FOLDERS, PAGE_URL, ask_key, show_failure};
+
+/// Where the key dialog sends the key. If the person declines, it is dropped.
+pub type KeyAnswer = tokio::sync::oneshot::Sender<zeroize::Zeroizing<String>>;
+
+const KEY_TITLE: &str = "API key";
+const KEY_NOTE: &str = "It is stored encrypted, and is used for nothing else.";
+
+fn key_question(address: &str) -> String {
+    format!("The API key for {address}")
+}
