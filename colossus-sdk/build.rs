@@ -1,4 +1,4 @@
-//! Compiles the worker's API, with no `protoc`.
+//! Compiles the worker's API and the connector's, with no `protoc`.
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
@@ -24,5 +24,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             )
             .compile_fds(compiler.file_descriptor_set())?;
     }
+    #[cfg(feature = "cloud")]
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .build_server(false)
+        .compile_fds(protox::compile(
+            ["colossus/cloud/v1/connector.proto"],
+            ["proto"],
+        )?)?;
     Ok(())
 }

@@ -6,9 +6,10 @@ use colossus_sdk::Result;
 use crate::args::Global;
 use crate::commands::direct::{self, Network, Process, Search};
 use crate::commands::{
-    agents, api, approvals, audit, codex, config, context, credentials, decisions, effects, goals,
-    installation, integrations, knowledge, mcp, memories, models, plans, plugins, policy, provider,
-    research, run, runs, sandbox, sessions, skills, state, tasks, tools, worker, workflow,
+    agents, api, approvals, audit, cloud, codex, config, context, credentials, decisions, effects,
+    goals, installation, integrations, knowledge, mcp, memories, models, plans, plugins, policy,
+    provider, research, run, runs, sandbox, sessions, skills, state, tasks, tools, worker,
+    workflow,
 };
 use crate::output::{Exit, Output, print_result};
 use crate::{help, tui};
@@ -84,6 +85,9 @@ pub enum Command {
     Workflow(workflow::Command),
     /// Do queued work, and serve `run` and enrolled applications, until stopped
     Worker(worker::Arguments),
+    /// Let a team start, follow and approve runs here from a browser
+    #[command(subcommand)]
+    Cloud(cloud::Command),
     /// Serve an editor, such as Zed or a JetBrains IDE, by the Agent Client Protocol
     Acp,
     /// Describe and call operations by name, for other programs
@@ -174,6 +178,7 @@ pub async fn dispatch(command: Option<Command>, global: &Global, output: Output)
         Command::Knowledge(command) => knowledge::execute(command, global, output).await,
         Command::Research(command) => research::execute(command, global, output).await,
         Command::Workflow(command) => workflow::execute(command, global, output).await,
+        Command::Cloud(command) => cloud::execute(command, global, output).await,
         Command::Acp => api::serve_acp(global).await,
         Command::Api(command) => api::execute(command, global).await,
         Command::Worker(arguments) => worker::execute(arguments, global, output).await,

@@ -194,6 +194,7 @@
 //! | `ai-sdk`, `ag-ui` | no | The [`ui`] module |
 //! | `workflows` | no | The [`workflow`] module |
 //! | `worker` | no | The [`worker`] module, and [`Colossus::connect`] |
+//! | `cloud` | no | The module `cloud`, which is the connector to a control plane |
 //! | `postgres` | no | The journal on PostgreSQL |
 //! | `mcp`, `mcp-oauth` | no | [`Mcp`], and signing in to MCP servers |
 //! | `mcp-server` | no | Serving the tools and the agent to MCP clients |
@@ -251,6 +252,8 @@ mod serve;
 #[allow(unsafe_code)]
 mod sys;
 
+#[cfg(feature = "cloud")]
+pub mod cloud;
 #[cfg(feature = "mcp-server")]
 pub mod mcp_server;
 #[cfg(feature = "operations")]

@@ -4,6 +4,7 @@ pub mod agents;
 pub mod api;
 pub mod approvals;
 pub mod audit;
+pub mod cloud;
 pub mod codex;
 pub mod common;
 pub mod config;

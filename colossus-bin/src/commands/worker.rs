@@ -22,7 +22,7 @@ const REOPEN_DELAY: Duration = Duration::from_secs(1);
 const NO_WORKER: &str = "no worker is running";
 
 /// The scopes that an application can be granted.
-const SCOPES: &[&str] = &[
+pub(super) const SCOPES: &[&str] = &[
     "runs:execute",
     "runs:read",
     "runs:control",

@@ -177,7 +177,7 @@ impl Local {
     /// Does work that is no tool's through the gateway, as `action` on `resource`.
     ///
     /// If the caller gives up, the work is dropped and recorded as failed.
-    #[cfg(any(feature = "mcp", feature = "integrations"))]
+    #[cfg(any(feature = "cloud", feature = "mcp", feature = "integrations"))]
     pub async fn perform<T>(
         &self,
         action: &'static str,

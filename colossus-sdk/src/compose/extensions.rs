@@ -26,7 +26,8 @@ use crate::home::Home;
 pub(crate) const DISCOVERY_ACTION: &str = "provider.models";
 
 /// The actions that are no tool's.
-pub(crate) const ACTIONS: [&str; 13] = [
+pub(crate) const ACTIONS: [&str; 14] = [
+    "cloud.enroll",
     "mcp.auth",
     "mcp.prompts",
     "skill.trust",

@@ -5,6 +5,7 @@ pub(crate) mod errors;
 pub(crate) mod metadata;
 mod owner;
 pub(crate) mod pb;
+pub(crate) mod tls;
 mod transport;
 
 pub(crate) use owner::OwnerClient;

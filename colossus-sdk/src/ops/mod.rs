@@ -7,6 +7,8 @@ pub(crate) mod agents;
 pub(crate) mod approvals;
 pub(crate) mod audit;
 pub(crate) mod callers;
+#[cfg(feature = "cloud")]
+pub(crate) mod cloud;
 pub(crate) mod context;
 pub(crate) mod decisions;
 pub(crate) mod effects;

@@ -14,6 +14,8 @@ const FAMILIES: &[&[Row]] = &[
     super::approvals::ROWS,
     super::audit::ROWS,
     super::callers::ROWS,
+    #[cfg(feature = "cloud")]
+    super::cloud::ROWS,
     super::context::ROWS,
     super::decisions::ROWS,
     super::decisions::listing::ROWS,

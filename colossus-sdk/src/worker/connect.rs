@@ -5,14 +5,12 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use colossus_core::contracts::{Answer, Approval, Caller, Error, ErrorKind, Result, sha256_hex};
+use colossus_core::contracts::{Answer, Approval, Caller, Error, ErrorKind, Result};
 use hyper_util::rt::TokioIo;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{DigitallySignedStruct, SignatureScheme};
+use rustls::pki_types::ServerName;
 use zeroize::Zeroizing;
 
-use super::identity::{Endpoint, no_tls, provider};
+use super::identity::Endpoint;
 use crate::api::colossus::Colossus;
 use crate::api::open::Open;
 use crate::base::blocking;
@@ -22,6 +20,7 @@ use crate::call::{Follower, Target};
 use crate::config::Config;
 use crate::grpc::errors::absent;
 use crate::grpc::metadata::{INSTANCE_KEY, authorization};
+use crate::grpc::tls::pinned_tls;
 use crate::grpc::{GrpcTransport, endpoint};
 
 /// Which worker to trust. Take both values from enrollment, never from the discovery directory.
@@ -100,7 +99,7 @@ impl Connect {
             pin.instance_id.parse().map_err(|_| wrong_worker())?,
         );
 
-        let tls = pinned_tls(pin.certificate_sha256)?;
+        let tls = pinned_tls(pin.certificate_sha256, None)?;
 
         // The port changes when the worker restarts, so each connection looks it up.
         let dial = move |_| dial(directory.clone(), pin.instance_id.clone(), tls.clone());
@@ -171,74 +170,6 @@ fn wrong_worker() -> Error {
         "the worker that is published there is not the pinned one",
     )
     .with_remedy("check the instance's id and the certificate's hash")
-}
-
-/// Makes a TLS client that trusts only the certificate with this hash.
-fn pinned_tls(certificate_sha256: String) -> Result<tokio_rustls::TlsConnector> {
-    let builder = rustls::ClientConfig::builder_with_provider(provider())
-        .with_safe_default_protocol_versions()
-        .map_err(no_tls)?;
-    let mut config = builder
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Pinned(certificate_sha256)))
-        .with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".into()];
-    Ok(Arc::new(config).into())
-}
-
-/// Trusts the one certificate with this hash.
-#[derive(Debug)]
-struct Pinned(String);
-
-impl ServerCertVerifier for Pinned {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if sha256_hex(certificate) == self.0 {
-            Ok(ServerCertVerified::assertion())
-        } else {
-            Err(rustls::CertificateError::UnknownIssuer.into())
-        }
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls12_signature(
-            message,
-            certificate,
-            signed,
-            &provider().signature_verification_algorithms,
-        )
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls13_signature(
-            message,
-            certificate,
-            signed,
-            &provider().signature_verification_algorithms,
-        )
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        provider()
-            .signature_verification_algorithms
-            .supported_schemes()
-    }
 }
 
 impl Colossus {

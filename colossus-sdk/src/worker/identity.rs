@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::adapters::local_worker::folder::{
     FileLock, WorkerFolder, open_own_folder, try_lock, unusable,
 };
+use crate::grpc::tls::{no_tls, provider};
 use crate::home::{Links, read_text, replace_file};
 use crate::platform;
 use crate::platform::RealPath;
@@ -172,14 +173,4 @@ impl Identity {
         config.alpn_protocols = vec![b"h2".into()];
         Ok(Arc::new(config).into())
     }
-}
-
-/// Names the cryptography to use, so that nothing which the host links or installs changes it.
-#[allow(deprecated, reason = "as for the SDK's clients")]
-pub(super) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
-
-pub(super) fn no_tls(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
-    Error::new(ErrorKind::Config, "cannot set up the worker's TLS").with_source(cause)
 }

@@ -240,6 +240,71 @@ class CallersOperations(Group):
         return self._call("callers.erase", None, {}, {"users": users})
 
 
+class CloudOperations(Group):
+    def connect(self) -> Stream[types.CloudStatus]:
+        """Runs the connector until it is cancelled or disconnected. Its events are notices of the link."""
+        return self._stream("cloud.connect", types.CloudStatus, {}, {})
+
+    def disconnect(self, *, forget: bool | None = None, revoke: bool | None = None) -> types.CloudStatus:
+        """Stops the connector, in whichever process it runs. It cancels no run.
+
+        Args:
+            forget: Also removes the enrollment from this machine, without telling the server.
+            revoke: Has the server end the enrollment, and then forgets it.
+        """
+        return self._call("cloud.disconnect", types.CloudStatus, {}, {"forget": forget, "revoke": revoke})
+
+    def enroll(
+        self,
+        invitation: str,
+        *,
+        name: str | None = None,
+        scopes: Sequence[_inputs.Scope] | None = None,
+        tools: Sequence[str] | None = None,
+    ) -> types.CloudStatus:
+        """Spends an invitation, and grants its server what the request names.
+
+        Args:
+            invitation: The text that a project's administrator has made.
+            name: The agent's name in the project. The default is the name of the workspace's folder.
+            scopes: The default is all but `audit:read`. The connector always has `runs:read`.
+            tools: The default is all that the workspace offers now, except `agent.delegate`.
+        """
+        return self._call(
+            "cloud.enroll",
+            types.CloudStatus,
+            {"invitation": invitation},
+            {"name": name, "scopes": scopes, "tools": tools},
+        )
+
+    def review(
+        self,
+        invitation: str,
+        *,
+        name: str | None = None,
+        scopes: Sequence[_inputs.Scope] | None = None,
+        tools: Sequence[str] | None = None,
+    ) -> types.CloudReview:
+        """Says which server an invitation leads to, and what it would be granted. It contacts nobody.
+
+        Args:
+            invitation: The text that a project's administrator has made.
+            name: The agent's name in the project. The default is the name of the workspace's folder.
+            scopes: The default is all but `audit:read`. The connector always has `runs:read`.
+            tools: The default is all that the workspace offers now, except `agent.delegate`.
+        """
+        return self._call(
+            "cloud.review",
+            types.CloudReview,
+            {"invitation": invitation},
+            {"name": name, "scopes": scopes, "tools": tools},
+        )
+
+    def status(self) -> types.CloudStatus:
+        """Describes the enrollment, and the connector in whichever process it runs."""
+        return self._call("cloud.status", types.CloudStatus, {}, {})
+
+
 class ConfigOperations(Group):
     def effective(self) -> types.Effective:
         """Describes the configuration in force, and what the caller's models may see and do."""
@@ -1747,6 +1812,10 @@ class Operations(Group):
     @property
     def callers(self) -> CallersOperations:
         return CallersOperations(self._client)
+
+    @property
+    def cloud(self) -> CloudOperations:
+        return CloudOperations(self._client)
 
     @property
     def config(self) -> ConfigOperations:

@@ -162,6 +162,18 @@ class ChatMessage(TypedDict, total=False):
     """The calls that an assistant made."""
 
 
+class CloudRequest(TypedDict, total=False):
+    """An invitation, with what the workspace's owner grants its sender."""
+    invitation: Required[str]
+    """The text that a project's administrator has made."""
+    name: str | None
+    """The agent's name in the project. The default is the name of the workspace's folder."""
+    scopes: Sequence[Scope] | None
+    """The default is all but `audit:read`. The connector always has `runs:read`."""
+    tools: Sequence[str] | None
+    """The default is all that the workspace offers now, except `agent.delegate`."""
+
+
 class ExtraGrant(TypedDict, total=False):
     origins: Sequence[str] | None
     """Such as https://pypi.org"""

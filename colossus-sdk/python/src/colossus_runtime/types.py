@@ -1238,6 +1238,48 @@ class Check(Record):
     """The exchange that failed, where that was asked for."""
 
 
+class CloudGrant(Record):
+    """The most that a control plane can do in a workspace. The workspace's own rules hold too."""
+    scopes: list[Scope]
+    """The parts of the API that it can use."""
+    tools: list[str]
+    """The tools that its runs can call."""
+
+
+class CloudReview(Record):
+    """What the owner should confirm before an enrollment."""
+    server: str
+    """The host and the port that the connector would dial."""
+    name: str
+    """The agent's name in the project."""
+    grant: CloudGrant
+    """What that server could do."""
+    unasked_tools: list[str]
+    """The granted tools that change things or run commands, and need no approval here."""
+
+
+class CloudStatus(Record):
+    """A workspace's enrollment, and what its connector is doing."""
+    state: CloudState
+    """How far it is from being connected."""
+    problem: str | None
+    """Why it is not connected, or why the enrollment has ended."""
+    running: int
+    """How many runs the connector is driving."""
+    server: str | None
+    """The host and the port that it dials."""
+    project: str | None
+    """The project's name."""
+    name: str | None
+    """The agent's name in the project."""
+    agent_id: str | None
+    """The agent's id in the project."""
+    grant: CloudGrant | None
+    """What the server can do here."""
+    expires_at: datetime | None
+    """When the certificate ends, unless the connector renews it."""
+
+
 class CommandOutput(Record):
     """What came of a command. It is the JSON result of `shell.run`."""
     exit_code: int | None
@@ -2346,6 +2388,12 @@ StepKind: TypeAlias = Literal["agent", "tool", "approval", "wait_for_input", "co
 
 StepState: TypeAlias = Literal["pending", "started", "waiting", "completed", "failed", "skipped"]
 """Where a step stands."""
+
+Scope: TypeAlias = Literal["runs:execute", "runs:read", "runs:control", "approvals:respond", "prompts:respond", "audit:read"]
+"""Something that a caller may ask of the runtime."""
+
+CloudState: TypeAlias = Literal["not_enrolled", "ended", "disconnected", "connecting", "connected"]
+"""How far a workspace is from being connected."""
 
 StopReason: TypeAlias = Literal["timeout", "cancelled", "process_limit", "memory_limit"]
 """Why a command's whole process tree was ended."""

@@ -195,6 +195,18 @@ export interface ChatMessage {
   tool_calls?: ReadonlyArray<ChatCall> | null | undefined;
 }
 
+/** An invitation, with what the workspace's owner grants its sender. */
+export interface CloudRequest {
+  /** The text that a project's administrator has made. */
+  invitation: string;
+  /** The agent's name in the project. The default is the name of the workspace's folder. */
+  name?: string | null | undefined;
+  /** The default is all but `audit:read`. The connector always has `runs:read`. */
+  scopes?: ReadonlyArray<Scope> | null | undefined;
+  /** The default is all that the workspace offers now, except `agent.delegate`. */
+  tools?: ReadonlyArray<string> | null | undefined;
+}
+
 export interface ExtraGrant {
   /** Such as https://pypi.org */
   origins?: ReadonlyArray<string> | null | undefined;

@@ -207,6 +207,62 @@ export class CallersOperations extends Group {
   }
 }
 
+export class CloudOperations extends Group {
+  /**
+   * Runs the connector until it is cancelled or disconnected. Its events are notices of the
+   * link.
+   */
+  connect(options?: CallOptions): Stream<types.CloudStatus> {
+    return this.client.stream("cloud.connect", {}, options);
+  }
+
+  /** Stops the connector, in whichever process it runs. It cancels no run. */
+  disconnect(request: {
+    /** Also removes the enrollment from this machine, without telling the server. */
+    forget?: boolean | undefined;
+    /** Has the server end the enrollment, and then forgets it. */
+    revoke?: boolean | undefined;
+  } = {}, options?: CallOptions): Promise<types.CloudStatus> {
+    return this.client.call("cloud.disconnect", request, options);
+  }
+
+  /** Spends an invitation, and grants its server what the request names. */
+  enroll(request: {
+    /** The text that a project's administrator has made. */
+    invitation: string;
+    /** The agent's name in the project. The default is the name of the workspace's folder. */
+    name?: string | null | undefined;
+    /** The default is all but `audit:read`. The connector always has `runs:read`. */
+    scopes?: ReadonlyArray<inputs.Scope> | null | undefined;
+    /** The default is all that the workspace offers now, except `agent.delegate`. */
+    tools?: ReadonlyArray<string> | null | undefined;
+  }, options?: CallOptions): Promise<types.CloudStatus> {
+    return this.client.call("cloud.enroll", request, options);
+  }
+
+  /**
+   * Says which server an invitation leads to, and what it would be granted. It contacts
+   * nobody.
+   */
+  review(request: {
+    /** The text that a project's administrator has made. */
+    invitation: string;
+    /** The agent's name in the project. The default is the name of the workspace's folder. */
+    name?: string | null | undefined;
+    /** The default is all but `audit:read`. The connector always has `runs:read`. */
+    scopes?: ReadonlyArray<inputs.Scope> | null | undefined;
+    /** The default is all that the workspace offers now, except `agent.delegate`. */
+    tools?: ReadonlyArray<string> | null | undefined;
+  }, options?: CallOptions): Promise<types.CloudReview> {
+    return this.client.call("cloud.review", request, options);
+  }
+
+  /** Describes the enrollment, and the connector in whichever process it runs. */
+  status(options?: CallOptions): Promise<types.CloudStatus> {
+    return this.client.call("cloud.status", {}, options);
+  }
+}
+
 export class ConfigOperations extends Group {
   /** Describes the configuration in force, and what the caller's models may see and do. */
   effective(options?: CallOptions): Promise<types.Effective> {
@@ -1771,6 +1827,10 @@ export class Operations extends Group {
 
   get callers(): CallersOperations {
     return new CallersOperations(this.client);
+  }
+
+  get cloud(): CloudOperations {
+    return new CloudOperations(this.client);
   }
 
   get config(): ConfigOperations {

@@ -1337,6 +1337,54 @@ export interface Check {
   provider_response?: ProviderResponse | null;
 }
 
+/** Something that a caller may ask of the runtime. */
+export type Scope = "runs:execute" | "runs:read" | "runs:control" | "approvals:respond" | "prompts:respond" | "audit:read";
+
+/** The most that a control plane can do in a workspace. The workspace's own rules hold too. */
+export interface CloudGrant {
+  /** The parts of the API that it can use. */
+  scopes: Array<Scope>;
+  /** The tools that its runs can call. */
+  tools: Array<string>;
+}
+
+/** What the owner should confirm before an enrollment. */
+export interface CloudReview {
+  /** The host and the port that the connector would dial. */
+  server: string;
+  /** The agent's name in the project. */
+  name: string;
+  /** What that server could do. */
+  grant: CloudGrant;
+  /** The granted tools that change things or run commands, and need no approval here. */
+  unasked_tools: Array<string>;
+}
+
+/** How far a workspace is from being connected. */
+export type CloudState = "not_enrolled" | "ended" | "disconnected" | "connecting" | "connected";
+
+/** A workspace's enrollment, and what its connector is doing. */
+export interface CloudStatus {
+  /** How far it is from being connected. */
+  state: CloudState;
+  /** Why it is not connected, or why the enrollment has ended. */
+  problem: string | null;
+  /** How many runs the connector is driving. */
+  running: number;
+  /** The host and the port that it dials. */
+  server: string | null;
+  /** The project's name. */
+  project: string | null;
+  /** The agent's name in the project. */
+  name: string | null;
+  /** The agent's id in the project. */
+  agent_id: string | null;
+  /** What the server can do here. */
+  grant: CloudGrant | null;
+  /** When the certificate ends, unless the connector renews it. */
+  expires_at: string | null;
+}
+
 /** Why a command's whole process tree was ended. */
 export type StopReason = "timeout" | "cancelled" | "process_limit" | "memory_limit";
 
