@@ -29,9 +29,12 @@ function useIsArmed(): boolean {
 
 export function ApprovalCard({
   approval,
+  obstacle,
   onAnswer,
 }: {
   approval: Approval;
+  /** Why this person cannot answer, if they cannot. */
+  obstacle?: string | undefined;
   onAnswer: (answer: Answer) => void;
 }): VNode {
   const isArmed = useIsArmed();
@@ -57,25 +60,31 @@ export function ApprovalCard({
           {withInvisiblesShown(exact)}
         </pre>
       )}
-      <footer>
-        {button("deny", "Deny")}
-        {rules.length > 0 &&
-          button(
-            "approve_always",
-            `Always allow ${withInvisiblesShown(rules.map((words) => words.join(" ")).join(", "))}`,
-          )}
-        {button("approve_for_session", "Allow in this thread")}
-        {button("approve", "Allow once", "primary")}
-      </footer>
+      {obstacle ? (
+        <p class="muted">{obstacle}</p>
+      ) : (
+        <footer>
+          {button("deny", "Deny")}
+          {rules.length > 0 &&
+            button(
+              "approve_always",
+              `Always allow ${withInvisiblesShown(rules.map((words) => words.join(" ")).join(", "))}`,
+            )}
+          {button("approve_for_session", "Allow in this thread")}
+          {button("approve", "Allow once", "primary")}
+        </footer>
+      )}
     </section>
   );
 }
 
 export function QuestionCard({
   question,
+  obstacle,
   onAnswer,
 }: {
   question: string;
+  obstacle?: string | undefined;
   onAnswer: (answer: string | null) => void;
 }): VNode {
   const isArmed = useIsArmed();
@@ -90,19 +99,23 @@ export function QuestionCard({
         <MessageCircleQuestion />
         <h2 aria-live="polite">{question}</h2>
       </header>
-      <footer>
-        <input
-          aria-label="Your answer"
-          value={text}
-          onInput={(event) => setText(event.currentTarget.value)}
-        />
-        <button type="button" disabled={!isArmed} onClick={() => onAnswer(null)}>
-          Skip
-        </button>
-        <button class="primary" disabled={!isArmed || !text.trim()}>
-          Answer
-        </button>
-      </footer>
+      {obstacle ? (
+        <p class="muted">{obstacle}</p>
+      ) : (
+        <footer>
+          <input
+            aria-label="Your answer"
+            value={text}
+            onInput={(event) => setText(event.currentTarget.value)}
+          />
+          <button type="button" disabled={!isArmed} onClick={() => onAnswer(null)}>
+            Skip
+          </button>
+          <button class="primary" disabled={!isArmed || !text.trim()}>
+            Answer
+          </button>
+        </footer>
+      )}
     </form>
   );
 }

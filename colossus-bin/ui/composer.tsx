@@ -21,6 +21,8 @@ interface ComposerProps {
   /** A prompt that was taken back. Its files and its choice of a plan return too. */
   restored?: Prompt | undefined;
   isRunning: boolean;
+  /** It takes no files, and offers no plan. */
+  isPlain?: boolean;
   /** Resolves once the prompt is accepted. During a run it steers, unless it is to be queued. */
   onSend: (prompt: Prompt, isQueued: boolean) => Promise<void>;
   onStop: () => void;
@@ -48,6 +50,7 @@ export function Composer({
   onText,
   restored,
   isRunning,
+  isPlain,
   onSend,
   onStop,
   children,
@@ -61,7 +64,8 @@ export function Composer({
   const canSend = text.trim() !== "" && !isSending;
 
   useEffect(() => {
-    field.current?.focus();
+    // On a phone, the keyboard would cover the thread.
+    if (!matchMedia("(pointer: coarse)").matches) field.current?.focus();
     if (!restored) return;
     setFiles([...files, ...restored.attachments.map(decoded)]);
     setPlan(plan || restored.plan);
@@ -104,7 +108,7 @@ export function Composer({
   }
 
   function attach(event: Event, added: FileList | null | undefined): void {
-    if (!added?.length) return;
+    if (isPlain || !added?.length) return;
     event.preventDefault();
     setFiles([...files, ...Array.from(added)]);
     if (picker.current) picker.current.value = "";
@@ -152,17 +156,21 @@ export function Composer({
             hidden
             onChange={(event) => attach(event, event.currentTarget.files)}
           />
-          <IconButton
-            icon={Paperclip}
-            label="Attach files"
-            onClick={() => picker.current?.click()}
-          />
-          <IconButton
-            icon={ListChecks}
-            label="Plan first"
-            isPressed={plan}
-            onClick={() => setPlan(!plan)}
-          />
+          {!isPlain && (
+            <>
+              <IconButton
+                icon={Paperclip}
+                label="Attach files"
+                onClick={() => picker.current?.click()}
+              />
+              <IconButton
+                icon={ListChecks}
+                label="Plan first"
+                isPressed={plan}
+                onClick={() => setPlan(!plan)}
+              />
+            </>
+          )}
           {children}
           <span class="spacer" />
           {isRunning && canSend && (

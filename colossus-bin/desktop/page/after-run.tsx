@@ -1,12 +1,14 @@
 // What a thread's last run has left for the person: a failure, an approval, a doubt or a plan.
 
 import { CircleHelp, ListChecks } from "lucide-preact";
+import { inDesktopTerms } from "./remedies.js";
 import type { VNode } from "preact";
 import { ApprovalCard } from "../../ui/approval-card.js";
 import { Failure } from "../../ui/controls.js";
 import { withInvisiblesShown } from "../../ui/text.js";
 import type { Approval, PlanInfo, Run, SessionInfo, UnknownEffect } from "../../ui/types.js";
-import { useAttempt, useQuery } from "./hooks.js";
+import { useAttempt } from "../../ui/hooks.js";
+import { useQuery } from "./hooks.js";
 import { act, announce, call } from "./host.js";
 import type { Workspace } from "./protocol.js";
 
@@ -119,7 +121,9 @@ export function AfterRun({
     return (
       <Failure
         message={
-          run.status === "failed" && run.error ? run.error.message : "this run has not finished"
+          run.status === "failed" && run.error
+            ? inDesktopTerms(run.error.message)
+            : "this run has not finished"
         }
       >
         <button type="button" onClick={doing(resume)}>

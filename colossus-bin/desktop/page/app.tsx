@@ -2,14 +2,15 @@
 
 import { SquareTerminal } from "lucide-preact";
 import type { VNode } from "preact";
-import { useEffect, useLayoutEffect, useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { Dialog, Failure } from "../../ui/controls.js";
 import { FirstRun } from "./first-run.js";
-import { useAttempt, useQuery } from "./hooks.js";
+import { useAttempt, useTheme } from "../../ui/hooks.js";
+import { useQuery } from "./hooks.js";
 import { execute } from "./host.js";
-import type { State, Theme } from "./protocol.js";
+import type { State } from "./protocol.js";
 import { Settings, type SettingsPage } from "./settings/settings.js";
-import { Shown } from "./shown.js";
+import { Shown } from "../../ui/shown.js";
 import { WorkspaceScreen } from "./workspace.js";
 
 export function App(): VNode {
@@ -97,17 +98,4 @@ function DamagedSettings({ message }: { message: string }): VNode {
       </div>
     </main>
   );
-}
-
-function useTheme(theme: Theme): void {
-  useLayoutEffect(() => {
-    const dark = matchMedia("(prefers-color-scheme: dark)");
-    const apply = (): void => {
-      const system = dark.matches ? "dark" : "light";
-      document.documentElement.dataset["theme"] = theme === "system" ? system : theme;
-    };
-    apply();
-    dark.addEventListener("change", apply);
-    return () => dark.removeEventListener("change", apply);
-  }, [theme]);
 }

@@ -18,12 +18,12 @@ import { Empty, Failure, IconButton } from "../../ui/controls.js";
 import { Thread } from "../../ui/thread.js";
 import type { SessionInfo } from "../../ui/types.js";
 import { AfterRun } from "./after-run.js";
-import { useAttempt } from "./hooks.js";
-import { act, call, type Problem } from "./host.js";
+import { useAttempt, type Problem } from "../../ui/hooks.js";
+import { act, choicesSaved, call } from "./host.js";
 import type { PaneView } from "./pane/pane.js";
 import type { State, Workspace } from "./protocol.js";
 import { Selectors } from "./selectors.js";
-import { Shown } from "./shown.js";
+import { Shown } from "../../ui/shown.js";
 import { UndoDialog } from "./undo.js";
 import { useDraft } from "./use-draft.js";
 import { useThread } from "./use-thread.js";
@@ -59,6 +59,7 @@ export function Conversation({ state, workspace, session, onCreated, onPane }: P
   );
 
   async function send(work: Prompt, isQueued: boolean): Promise<void> {
+    await choicesSaved();
     if (!session) {
       const title = [...(work.prompt.trim().split("\n")[0] ?? "")].slice(0, TITLE_LETTERS).join("");
       created.current ??= (await call<SessionInfo>(workspace, "sessions.new", { title })).id;

@@ -3,7 +3,7 @@
 import { Check, FolderOpen } from "lucide-preact";
 import type { VNode } from "preact";
 import { Failure } from "../../ui/controls.js";
-import { useAttempt } from "./hooks.js";
+import { useAttempt } from "../../ui/hooks.js";
 import { execute, saveChoices } from "./host.js";
 import type { State, Workspace } from "./protocol.js";
 import { AccessLevels } from "./settings/access.js";

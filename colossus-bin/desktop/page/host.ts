@@ -1,18 +1,10 @@
 // The way to the host: Tauri's commands in the window, and HTTP in a browser.
 
 import { Channel, invoke, isTauri } from "@tauri-apps/api/core";
+import { Problem, requestText } from "../../ui/hooks.js";
 import type { Choices, Update, Workspace } from "./protocol.js";
 
 const RECONNECT_MS = 2000;
-
-export class Problem extends Error {
-  constructor(
-    readonly kind: string,
-    message: string,
-  ) {
-    super(message);
-  }
-}
 
 const listeners = new Set<(update: Update) => void>();
 
@@ -35,10 +27,7 @@ export async function execute<Reply = void>(command: string, fields: object = {}
     });
   }
   const headers = { ...authorization(), "content-type": "application/json" };
-  // `slice` can leave half of a character, which the host would refuse.
-  const body = JSON.stringify(request, (_, value: unknown) =>
-    typeof value === "string" ? value.replace(/\p{Cs}/gu, "\ufffd") : value,
-  );
+  const body = requestText(request);
   const response = await fetch("/command", { method: "POST", headers, body }).catch(() => {
     throw new Problem(
       "disconnected",
@@ -66,11 +55,20 @@ export function act<Reply = void>(
   return execute("in", { workspace: workspace.id, action: { action, ...fields } });
 }
 
+let savingChoices: Promise<unknown> | undefined;
+
 /** Replaces the choices that hold in a Workspace: its own, or else the shared ones. */
 export function saveChoices(workspace: Workspace | undefined, choices: Choices): Promise<void> {
-  return workspace?.choices
+  const saving = workspace?.choices
     ? act(workspace, "set_choices", { choices })
     : execute("set_defaults", { choices });
+  savingChoices = saving;
+  return saving.finally(() => savingChoices === saving && (savingChoices = undefined));
+}
+
+/** Waits for a change that is being saved, so that a prompt goes to the model which is shown. */
+export async function choicesSaved(): Promise<void> {
+  await savingChoices;
 }
 
 /** Calls one of the operations that the host lets the page call. */

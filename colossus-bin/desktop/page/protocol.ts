@@ -1,10 +1,11 @@
 // What the host replies with. Its side is in `src/host`.
 
+import type { Theme } from "../../ui/hooks.js";
 import type { Approval, MessagePage, SessionInfo, StreamEvent } from "../../ui/types.js";
 
 export type Access = "read_only" | "development" | "unattended" | "unsandboxed";
 export type Permission = "deny" | "ask" | "risk_auto" | "full_access";
-export type Theme = "system" | "light" | "dark";
+
 export type McpServer = ({ command: string; args: string[] } | { url: string }) & {
   values?: Record<string, string>;
   secrets?: string[];

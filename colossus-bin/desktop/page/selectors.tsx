@@ -1,7 +1,7 @@
 // The choice of a model and of a permission, in the composer.
 
 import type { VNode } from "preact";
-import type { Attempt } from "./hooks.js";
+import { type Attempt } from "../../ui/hooks.js";
 import { act, saveChoices } from "./host.js";
 import type { Permission, State, Workspace } from "./protocol.js";
 

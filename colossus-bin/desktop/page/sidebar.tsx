@@ -17,10 +17,11 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import { Failure, IconButton } from "../../ui/controls.js";
 import { age } from "../../ui/text.js";
 import type { Approval, SessionInfo } from "../../ui/types.js";
-import { isThreadUpdate, useAttempt, useQuery, useSettled } from "./hooks.js";
+import { useAttempt } from "../../ui/hooks.js";
+import { isThreadUpdate, useQuery, useSettled } from "./hooks.js";
 import { announce, call, execute } from "./host.js";
 import type { State, Workspace } from "./protocol.js";
-import { Shown } from "./shown.js";
+import { Shown } from "../../ui/shown.js";
 
 const PAGE = 50;
 

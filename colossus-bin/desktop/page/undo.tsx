@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import { Dialog, Failure } from "../../ui/controls.js";
 import { counted } from "../../ui/text.js";
 import type { Undone } from "../../ui/types.js";
-import { useAttempt } from "./hooks.js";
+import { useAttempt } from "../../ui/hooks.js";
 import { announce, call } from "./host.js";
 import type { Workspace } from "./protocol.js";
 

@@ -3,7 +3,8 @@
 import { useLayoutEffect, useMemo, useReducer, useState } from "preact/hooks";
 import { LiveRows, rowsOfMessages, type Row } from "../../ui/rows.js";
 import type { MessagePage, StreamEvent } from "../../ui/types.js";
-import { useQuery, type Query } from "./hooks.js";
+import { type Query } from "../../ui/hooks.js";
+import { useQuery } from "./hooks.js";
 import { act, onUpdate } from "./host.js";
 import type { OpenThread, Workspace } from "./protocol.js";
 

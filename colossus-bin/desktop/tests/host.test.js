@@ -139,7 +139,7 @@ test("an MCP server gets its own secret, and no other credential", async (t) => 
     await world.page.getByLabel("Name").fill(name);
     await world.page.getByLabel("Command or URL").fill(location);
     await world.page.getByLabel("Variables or headers").fill(lines);
-    await world.button("Add the server").click();
+    await world.page.getByRole("button", { name: /^(Add|Replace) the server$/ }).click();
   }
   async function tryIt() {
     await world.button("Try it").click();
@@ -162,7 +162,16 @@ test("an MCP server gets its own secret, and no other credential", async (t) => 
   await world.answer("Type yes", "yes");
   await world.button("Enter TOKEN").waitFor();
 
+  await until(async () => (await world.command("state")).reply.keys.length === 0);
+  await world.button("Try it").click();
+  await world.sees("needs its secret TOKEN");
+  await world.button("Edit a").click();
+  await until(
+    async () => (await world.page.getByLabel("Variables or headers").inputValue()) === "TOKEN",
+  );
+
   await world.button("Remove a").click();
+  await world.button("Remove a").waitFor({ state: "detached" });
   await add("b", remote.url, "Authorization");
   await world.answer("Type yes", "yes");
   await world.button("Enter Authorization").click();

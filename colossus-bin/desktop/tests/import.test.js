@@ -41,7 +41,7 @@ mcp:
   world.write(FILE, text);
   await world.button("General").click();
   await world.button("Import").click();
-  await world.sees("mcp.servers.expanded, which needs variables");
+  await world.sees("mcp.servers.expanded, which needs ${NAME} filled in");
   await world.button("Enter TOKEN").waitFor();
   await world.sees("access.commands");
 

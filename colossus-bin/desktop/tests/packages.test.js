@@ -119,7 +119,7 @@ test("a bad package is refused whole, with the cause", async (t) => {
     [{ files: [["a.png", "x".repeat(300 << 10)]] }, /256 KiB/],
     [{ files: filler }, /1 MiB/],
     [{ manifest: "script: a" }, /unknown field `script`/],
-    [{ manifest: "caBundle: ca.pem" }, /"ca.pem" is missing/],
+    [{ manifest: "caBundle: ca.pem" }, /"ca.pem" is not at the top/],
     [{ manifest: "caBundle: a", files: [["a", world.read("ca.key")]] }, /no key/],
     [withIcon("GIF89a"), /no PNG/],
     [withIcon(Buffer.concat([ICON, Buffer.alloc(64 << 10)])), /64 KiB/],

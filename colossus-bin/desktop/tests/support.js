@@ -1,69 +1,19 @@
 // Drives the browser mode in Chromium, with real sidecars. Only the model is scripted.
-// With SCREENSHOTS=FOLDER, each screen that is checked is saved there in both themes.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
-import { createServer as createTlsServer } from "node:https";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
-import { json } from "node:stream/consumers";
-import { after } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
-import axe from "axe-core";
-import { chromium } from "playwright-core";
+import { checkScreen, newPage, startModel, until } from "../../ui/testing.js";
+
+export { say, startModel, until, use } from "../../ui/testing.js";
 
 const HERE = import.meta.dirname;
 const DESKTOP = process.env.COLOSSUS_DESKTOP ?? resolve(HERE, "../target/debug/colossus-desktop");
 export const PROGRAM = process.env.COLOSSUS_BIN ?? resolve(HERE, "../../../target/debug/colossus");
-
-const WAIT_MS = Number(process.env.WAIT_MS ?? 60_000);
-
-let browser;
-after(async () => (await browser)?.close());
-
-export async function until(probe) {
-  for (const deadline = Date.now() + WAIT_MS; !(await probe()); await sleep(20)) {
-    assert.ok(Date.now() < deadline, `never: ${probe}`);
-  }
-}
-
-export const say = (content) => ({ content });
-export const use = (name, input) => ({
-  tool_calls: [
-    { index: 0, function: { name: name.replace(".", "_"), arguments: JSON.stringify(input) } },
-  ],
-});
-
-/** A model on loopback that plays `turns`. A turn can be a promise. `tls` is its key and certificate. */
-export async function startModel(t, turns, tls) {
-  const model = { turns, requests: [] };
-  const answer = async (request, response) => {
-    model.authorization = request.headers.authorization;
-    if (request.method === "GET") {
-      return response.end(
-        JSON.stringify({ data: [{ id: "scripted", context_length: 200_000 }, { id: "other" }] }),
-      );
-    }
-    const id = `call_${model.requests.push(await json(request))}`;
-    const delta = await turns.shift();
-    if (!delta) return response.writeHead(402).end('{"error": {"message": "no turn is left"}}');
-    for (const call of delta.tool_calls ?? []) call.id = id;
-    const choices = [{ delta, finish_reason: delta.tool_calls ? "tool_calls" : "stop" }];
-    const usage = { prompt_tokens: 1200, completion_tokens: 40 };
-    response.setHeader("content-type", "text/event-stream");
-    response.end(`data: ${JSON.stringify({ choices, usage })}\n\ndata: [DONE]\n\n`);
-  };
-  const server = tls ? createTlsServer(tls, answer) : createServer(answer);
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  t.after(() => server.close().closeAllConnections());
-  return Object.assign(model, {
-    url: `${tls ? "https" : "http"}://127.0.0.1:${server.address().port}/v1`,
-  });
-}
 
 /** Starts an unlocked keyring, and returns the address of its bus. */
 export async function startKeyring(t, world) {
@@ -114,6 +64,7 @@ export class World {
   path = (name) => join(this.top, name);
   read = (name) => readFileSync(this.path(name), "utf8");
   button = (name) => this.page.getByRole("button", { name, exact: true });
+  check = (name) => checkScreen(this.page, name);
   sees = (text) => this.page.getByText(text).first().waitFor();
 
   write(name, content) {
@@ -137,9 +88,7 @@ export class World {
     this.exit = once(this.child, "exit");
     this.child.stderr.on("data", (piece) => (this.terminal += piece));
     [this.address] = await once(createInterface(this.child.stdout), "line");
-    browser ??= chromium.launch({ executablePath: "/usr/bin/chromium" });
-    this.page = await (await browser).newPage({ viewport: { width: 1280, height: 820 } });
-    this.page.setDefaultTimeout(WAIT_MS);
+    this.page = await newPage({ width: 1280, height: 820 });
     this.faults = [];
     this.page.on("pageerror", (error) => this.faults.push(error.message));
     await this.page.goto(this.address);
@@ -213,28 +162,6 @@ export class World {
       (await this.command("state")).reply.workspaces.every(({ running }) => !running.length),
     );
     await this.button("Stop").waitFor({ state: "detached" });
-  }
-
-  /** Checks the screen with axe, in both themes. */
-  async check(name) {
-    await this.page.evaluate(axe.source);
-    for (const colorScheme of ["dark", "light"]) {
-      await this.page.emulateMedia({ colorScheme });
-      await this.page.locator(`html[data-theme=${colorScheme}]`).waitFor();
-      if (process.env.SCREENSHOTS) {
-        await this.page.screenshot({
-          path: join(process.env.SCREENSHOTS, `${name}-${colorScheme}.png`),
-        });
-      }
-      const { violations } = await this.page.evaluate(() => globalThis.axe.run());
-      const serious = violations.filter(
-        ({ impact }) => impact === "serious" || impact === "critical",
-      );
-      assert.deepEqual(
-        serious.map(({ id, nodes }) => `${name}: ${id} in ${nodes[0].html}`),
-        [],
-      );
-    }
   }
 }
 

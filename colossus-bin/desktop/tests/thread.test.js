@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { say, startModel, until, use, World } from "./support.js";
 
 const edit = use("filesystem.write", { path: "README.md", content: "# Shop\n\nOpen daily.\n" });
@@ -213,6 +214,20 @@ test("threads are paged, renamed, pinned, archived and searched, and drafts outl
   await page.getByRole("button", { name: /^Long/ }).click();
   await until(async () => (await page.getByLabel("Message").inputValue()) === "half a thought");
   assert.equal(world.model.requests.length, 0);
+});
+
+test("a prompt that follows a change of model at once goes to the new one", async (t) => {
+  const world = await World.ready(t, [say("Hello.")]);
+  const address = { preset: "llamacpp", base_url: world.model.url };
+  await world.command("add_model", { address, name: "other" });
+  await world.page.route("**/command", async (route) => {
+    if (route.request().postDataJSON().command === "set_defaults") await sleep(500);
+    await route.continue();
+  });
+  await world.page.getByLabel("Model").selectOption({ label: "other" });
+  await world.send("Hi");
+  await world.sees("Hello.");
+  assert.equal(world.model.requests[0].model, "other");
 });
 
 test("a kill of Desktop loses no approval", async (t) => {

@@ -142,7 +142,7 @@ test("the installed window takes a key and a confirmation natively, approves an 
   await fill(".model-form .field input", model.url);
   await fill("[aria-label=Model]", "scripted");
   await click("Enter a key");
-  typeInto("API key", ["type", key], ["key", "Return"]);
+  typeInto("Secret", ["type", key], ["key", "Return"]);
   await sees("Replace the key");
   await click("Add the model");
   await click("No sandbox");

@@ -8,7 +8,7 @@ import type { SessionInfo } from "../../../ui/types.js";
 import { Conversation } from "../conversation.js";
 import { isThreadUpdate, useQuery } from "../hooks.js";
 import { call } from "../host.js";
-import { Shown } from "../shown.js";
+import { Shown } from "../../../ui/shown.js";
 import type { PaneProps } from "./pane.js";
 
 export function Asides({ state, workspace, session, view, onView }: PaneProps): VNode {

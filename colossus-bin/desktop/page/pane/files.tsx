@@ -7,7 +7,7 @@ import { Empty, IconButton } from "../../../ui/controls.js";
 import { isThreadUpdate, useQuery, useSettled } from "../hooks.js";
 import { browse } from "../host.js";
 import type { Workspace } from "../protocol.js";
-import { Shown } from "../shown.js";
+import { Shown } from "../../../ui/shown.js";
 import type { PaneProps } from "./pane.js";
 
 const MAX_DOCUMENTS = 8;

@@ -13,10 +13,11 @@ import { useState } from "preact/hooks";
 import { Empty, IconButton } from "../../../ui/controls.js";
 import { Diff } from "../../../ui/diff.js";
 import { age, sentence } from "../../../ui/text.js";
-import { isThreadUpdate, useAttempt, useQuery, type Query } from "../hooks.js";
+import { useAttempt, type Query } from "../../../ui/hooks.js";
+import { isThreadUpdate, useQuery } from "../hooks.js";
 import { act, browse } from "../host.js";
 import type { Workspace } from "../protocol.js";
-import { Shown } from "../shown.js";
+import { Shown } from "../../../ui/shown.js";
 import type { PaneProps } from "./pane.js";
 
 const LISTS = {

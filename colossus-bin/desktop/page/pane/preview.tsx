@@ -3,16 +3,22 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Failure } from "../../../ui/controls.js";
-import { useAttempt } from "../hooks.js";
+import { useAttempt } from "../../../ui/hooks.js";
 import { act, execute } from "../host.js";
 import type { PaneProps } from "./pane.js";
+
+function withScheme(address: string): string {
+  return /^(localhost|127\.0\.0\.1)(:|\/|$)/.test(address) ? `http://${address}` : address;
+}
 
 export function Preview({ state, workspace }: PaneProps): VNode {
   const [address, setAddress] = useState("");
   const attempt = useAttempt();
   const is_allowed = !state.allows_previews;
   async function open(): Promise<void> {
-    const url = await act<string | null>(workspace, "preview", { address });
+    const url = await act<string | null>(workspace, "preview", {
+      address: withScheme(address.trim()),
+    });
     if (url) window.open(url, "_blank", "noopener,noreferrer");
   }
   function submit(event: Event): void {
@@ -21,7 +27,9 @@ export function Preview({ state, workspace }: PaneProps): VNode {
   }
   return (
     <div class="dialog-body">
-      <p class="muted">Look at a web page beside your work. The agent cannot see or use it.</p>
+      <p class="muted">
+        Open a web page in a window or a tab of its own. The agent cannot see or use it.
+      </p>
       {state.allows_previews && (
         <form class="row" onSubmit={submit}>
           <input

@@ -6,10 +6,11 @@ import { useState } from "preact/hooks";
 import { Empty, Failure } from "../../../ui/controls.js";
 import { counted, duration } from "../../../ui/text.js";
 import type { Run, SessionInfo, Verification } from "../../../ui/types.js";
-import { isThreadUpdate, useAttempt, useQuery } from "../hooks.js";
+import { useAttempt } from "../../../ui/hooks.js";
+import { isThreadUpdate, useQuery } from "../hooks.js";
 import { call } from "../host.js";
 import type { Workspace } from "../protocol.js";
-import { Shown } from "../shown.js";
+import { Shown } from "../../../ui/shown.js";
 import type { PaneProps } from "./pane.js";
 
 export function RunDetails({ workspace, session, view }: PaneProps): VNode {

@@ -3,7 +3,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Failure } from "../../../ui/controls.js";
-import { useAttempt } from "../hooks.js";
+import { useAttempt } from "../../../ui/hooks.js";
 import { act, execute } from "../host.js";
 import type { State, Workspace } from "../protocol.js";
 

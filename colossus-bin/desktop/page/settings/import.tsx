@@ -4,10 +4,11 @@ import { Fragment, type VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Failure } from "../../../ui/controls.js";
 import { counted } from "../../../ui/text.js";
-import { useAttempt, useQuery, type Attempt } from "../hooks.js";
+import { useAttempt, type Attempt } from "../../../ui/hooks.js";
+import { useQuery } from "../hooks.js";
 import { act } from "../host.js";
 import type { Access, McpServer, OfferedModel, State, Workspace } from "../protocol.js";
-import { Shown } from "../shown.js";
+import { Shown } from "../../../ui/shown.js";
 import { LEVELS } from "./access.js";
 import { describeServer, Secrets } from "./mcp.js";
 import { KeyButtons } from "./models.js";
@@ -100,7 +101,7 @@ function Review({
           <h3>More MCP servers</h3>
           {servers.map(([name, server]) => (
             <Fragment key={name}>
-              <div class="entry">
+              <div class="entry wrapped">
                 <b>{name}</b>
                 <code class="name muted">{describeServer(server)}</code>
                 {clashes.includes(name) && (
@@ -111,7 +112,7 @@ function Review({
                   />
                 )}
               </div>
-              <Secrets server={server} attempt={attempt} />
+              {resolutions[name] !== "skip" && <Secrets server={server} attempt={attempt} />}
             </Fragment>
           ))}
         </section>

@@ -1,12 +1,13 @@
 // The MCP servers whose tools an agent can use.
 
-import { KeyRound, Trash2 } from "lucide-preact";
+import { KeyRound, Pencil, Trash2 } from "lucide-preact";
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Failure, IconButton } from "../../../ui/controls.js";
 import { counted } from "../../../ui/text.js";
 import type { McpTool } from "../../../ui/types.js";
-import { useAttempt, useQuery, type Attempt } from "../hooks.js";
+import { useAttempt, type Attempt } from "../../../ui/hooks.js";
+import { useQuery } from "../hooks.js";
 import { call, execute } from "../host.js";
 import type { McpServer, Workspace } from "../protocol.js";
 import type { ChoicesProps } from "./settings.js";
@@ -33,11 +34,21 @@ function valuesOf(text: string): Pick<McpServer, "values" | "secrets"> {
   return { values: Object.fromEntries(values), secrets };
 }
 
+function locationOf(server: McpServer): string {
+  if ("url" in server) return server.url;
+  const words = [server.command, ...server.args];
+  return words.map((word) => (/^\S+$/.test(word) ? word : `"${word}"`)).join(" ");
+}
+
+function linesOf({ values = {}, secrets = [] }: McpServer): string[] {
+  return [...Object.entries(values).map((pair) => pair.join("=")), ...secrets];
+}
+
 export function describeServer(server: McpServer): string {
-  const location = "url" in server ? [server.url] : [server.command, ...server.args];
-  const values = Object.entries(server.values ?? {}).map((pair) => pair.join("="));
-  const tools = server.allowed_tools ? [`(only ${server.allowed_tools.join(", ")})`] : [];
-  return [...values, ...location, ...tools].join(" ");
+  const lines = linesOf(server);
+  const given = lines.length > 0 ? `, with ${lines.join(", ")}` : "";
+  const tools = server.allowed_tools ? `; only ${server.allowed_tools.join(", ")}` : "";
+  return locationOf(server) + given + tools;
 }
 
 export function McpServers({
@@ -62,6 +73,12 @@ export function McpServers({
       for (const clear of [setName, setText, setLines, setTools]) clear("");
     }
   }
+  function edit(name: string, server: McpServer): void {
+    setName(name);
+    setText(locationOf(server));
+    setLines(linesOf(server).join("\n"));
+    setTools(server.allowed_tools?.join(" ") ?? "");
+  }
   const remove = (name: string) => () =>
     onChange({ mcp_servers: Object.fromEntries(servers.filter(([other]) => other !== name)) });
   return (
@@ -78,6 +95,7 @@ export function McpServers({
             workspace={workspace}
             name={name}
             server={server}
+            onEdit={() => edit(name, server)}
             onRemove={remove(name)}
           />
         ))}
@@ -112,7 +130,9 @@ export function McpServers({
           For a secret, write only its name. You enter its value afterwards.
         </p>
         <div class="buttons whole">
-          <button disabled={!name.trim() || !text.trim()}>Add the server</button>
+          <button disabled={!name.trim() || !text.trim()}>
+            {Object.hasOwn(choices.mcp_servers, name.trim()) ? "Replace" : "Add"} the server
+          </button>
         </div>
       </form>
     </>
@@ -123,20 +143,26 @@ function Server({
   workspace,
   name,
   server,
+  onEdit,
   onRemove,
 }: {
   workspace: Workspace | undefined;
   name: string;
   server: McpServer;
+  onEdit: () => void;
   onRemove: () => unknown;
 }): VNode {
   const [tools, setTools] = useState<McpTool[]>();
   const attempt = useAttempt();
-  const tryIt = async (): Promise<void> =>
+  async function tryIt(): Promise<void> {
+    const stored = await execute<string[]>("stored_secrets", { server });
+    const missing = server.secrets?.find((secret) => !stored.includes(secret));
+    if (missing) throw new Error(`the server needs its secret ${missing}; enter that first`);
     setTools(workspace && (await call<McpTool[]>(workspace, "mcp.tools", { server: name })));
+  }
   return (
     <>
-      <div class="entry">
+      <div class="entry wrapped">
         <b>{name}</b>
         <code class="name muted">{describeServer(server)}</code>
         {tools && (
@@ -151,8 +177,10 @@ function Server({
         >
           Try it
         </button>
+        <IconButton icon={Pencil} label={`Edit ${name}`} onClick={onEdit} />
         <IconButton icon={Trash2} label={`Remove ${name}`} onClick={onRemove} />
       </div>
+      {tools && <code class="muted">{tools.map(({ id }) => id).join(" ")}</code>}
       <Secrets server={server} attempt={attempt} />
       {attempt.failure && <Failure message={attempt.failure} />}
     </>

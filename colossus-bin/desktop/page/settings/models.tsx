@@ -6,10 +6,11 @@ import { useState } from "preact/hooks";
 import { Failure, IconButton } from "../../../ui/controls.js";
 import { counted } from "../../../ui/text.js";
 import type { ModelCard } from "../../../ui/types.js";
-import { useAttempt, useQuery, type Attempt } from "../hooks.js";
+import { useAttempt, type Attempt } from "../../../ui/hooks.js";
+import { useQuery } from "../hooks.js";
 import { execute } from "../host.js";
 import type { Preset, State } from "../protocol.js";
-import { Shown } from "../shown.js";
+import { Shown } from "../../../ui/shown.js";
 
 const CODEX_STATES = {
   signed_in: "Signed in",

@@ -5,10 +5,11 @@ import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Failure, IconButton } from "../../../ui/controls.js";
 import { counted } from "../../../ui/text.js";
-import { useAttempt, useQuery, type Attempt } from "../hooks.js";
+import { useAttempt, type Attempt } from "../../../ui/hooks.js";
+import { useQuery } from "../hooks.js";
 import { execute } from "../host.js";
 import type { OfferedModel, State } from "../protocol.js";
-import { Shown } from "../shown.js";
+import { Shown } from "../../../ui/shown.js";
 import { KeyButtons } from "./models.js";
 
 interface Package {

@@ -3,17 +3,26 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Dialog, Failure, Tabs } from "../../../ui/controls.js";
-import { useAttempt } from "../hooks.js";
+import { useAttempt } from "../../../ui/hooks.js";
 import { act, saveChoices } from "../host.js";
 import type { Choices, State, Workspace } from "../protocol.js";
 import { AccessSettings } from "./access.js";
+import { Cloud } from "./cloud.js";
 import { General } from "./general.js";
 import { Import } from "./import.js";
 import { McpServers } from "./mcp.js";
 import { Models } from "./models.js";
 import { Packages } from "./packages.js";
 
-const PAGES = ["Models", "Access", "MCP servers", "Import", "Packages", "General"] as const;
+const PAGES = [
+  "Models",
+  "Access",
+  "MCP servers",
+  "Import",
+  "Packages",
+  "Cloud",
+  "General",
+] as const;
 
 export type SettingsPage = (typeof PAGES)[number];
 
@@ -76,12 +85,11 @@ export function Settings({
           {page === "MCP servers" && (
             <McpServers workspace={workspace} choices={choices} onChange={onChange} />
           )}
-          {page === "Import" &&
-            (workspace ? (
-              <Import state={state} workspace={workspace} />
-            ) : (
-              <p class="muted">Add a Workspace first.</p>
-            ))}
+          {page === "Import" && workspace && <Import state={state} workspace={workspace} />}
+          {page === "Cloud" && workspace && <Cloud workspace={workspace} />}
+          {(page === "Import" || page === "Cloud") && !workspace && (
+            <p class="muted">Add a Workspace first.</p>
+          )}
           {page === "Packages" && <Packages state={state} />}
           {page === "General" && <General state={state} workspace={workspace} />}
           {page !== "General" && workspace?.running.length ? (

@@ -84,7 +84,7 @@ impl Folder {
             Err(absent) if absent.code() == ErrorCode::NotFound => return Err(none()),
             found => found?,
         };
-        let real = |path: &Path| path.canonicalize().unwrap_or_default();
+        let real = |path: &Path| dunce::canonicalize(path).unwrap_or_default();
         let is_inside = [git.path(), git.commondir()]
             .iter()
             .all(|path| real(path).starts_with(&self.path));

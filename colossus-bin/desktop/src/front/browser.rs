@@ -52,6 +52,7 @@ pub fn serve_browser(folder: Option<PathBuf>) -> Result<()> {
 
 async fn serve(folder: Option<PathBuf>) -> Result<()> {
     let host = Host::open(Program::find(true).await, Terminal)?;
+    host.start_connectors();
     let added = match folder {
         Some(folder) => host.add_workspace(folder).await,
         None => Ok(()),

@@ -36,13 +36,13 @@ impl Dialogs for Terminal {
         answer.is_some_and(|answer| answer.eq_ignore_ascii_case("yes"))
     }
 
-    async fn ask_key(&self, address: &str) -> Option<Zeroizing<String>> {
+    async fn ask_secret(&self, question: &str) -> Option<Zeroizing<String>> {
         let read = if io::stdin().is_terminal() {
             rpassword::read_password
         } else {
             read_line
         };
-        ask(format!("The API key for {address}:"), read).await
+        ask(format!("{question}:"), read).await
     }
 
     /// The page's title has the count.
@@ -70,10 +70,12 @@ async fn ask(prompt: String, read: fn() -> io::Result<String>) -> Option<Zeroizi
 }
 
 async fn ask_path(prompt: &str) -> Option<PathBuf> {
-    let path = ask(prompt.into(), read_line).await?;
+    let typed = ask(prompt.into(), read_line).await?;
+    // A terminal puts quotes around a file that is dragged into it.
+    let path = typed.trim_matches(['\'', '"']);
     match path.strip_prefix("~/") {
         Some(inside) => Some(std::env::home_dir()?.join(inside)),
-        None => Some(path.as_str().into()),
+        None => Some(path.into()),
     }
 }
 

@@ -20,7 +20,7 @@ use super::previews::Previews;
 use super::second_start::{self, SecondStarts};
 use crate::home::Home;
 use crate::host::{Dialogs, Host, PreviewWindows, Update};
-use crate::platform::window::{PAGE_URL, ask_key, show_failure};
+use crate::platform::window::{PAGE_URL, ask_secret, show_failure};
 use crate::problem::{Problem, Result};
 use crate::program::Program;
 
@@ -58,6 +58,7 @@ fn run(folder: Option<PathBuf>) -> Result<()> {
         block_on(Program::find(false)),
         SystemDialogs(app.handle().clone()),
     )?;
+    block_on(async { host.start_connectors() });
     app.manage(host);
     if let Some(folder) = folder {
         block_on(add_workspace(app.handle(), folder));
@@ -190,11 +191,11 @@ impl Dialogs for SystemDialogs {
         answer.await.unwrap_or(false)
     }
 
-    async fn ask_key(&self, address: &str) -> Option<Zeroizing<String>> {
+    async fn ask_secret(&self, question: &str) -> Option<Zeroizing<String>> {
         let (sender, key) = oneshot::channel();
-        let address = address.to_owned();
+        let question = question.to_owned();
         self.0
-            .run_on_main_thread(move || ask_key(&address, sender))
+            .run_on_main_thread(move || ask_secret(&question, sender))
             .ok()?;
         key.await.ok()
     }

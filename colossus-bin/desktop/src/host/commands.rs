@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::cloud::Ending;
 use super::models::Address;
 use super::threads::{Work, read_page};
 use super::workspaces::Permission;
@@ -172,6 +173,12 @@ enum Action {
         query: Query,
     },
     AllowOuterRepository,
+    Cloud,
+    Enroll,
+    ConnectCloud,
+    DisconnectCloud {
+        ending: Ending,
+    },
     Preview {
         address: String,
     },
@@ -325,6 +332,13 @@ impl Host {
             Action::Aside { run } => self.start_aside(workspace, &run).await,
             Action::Browse { query } => self.browse(workspace, query).await,
             Action::Preview { address } => self.preview(workspace, &address).await.and_then(reply),
+            Action::Cloud => self.cloud_state(workspace).await.and_then(reply),
+            Action::Enroll => self.enroll(workspace).await.and_then(reply),
+            Action::ConnectCloud => self.connect_cloud(workspace).await.and_then(reply),
+            Action::DisconnectCloud { ending } => self
+                .disconnect_cloud(workspace, ending)
+                .await
+                .and_then(reply),
             Action::AllowOuterRepository => {
                 let question = format!(
                     "Read the Git repository that is outside {:?}?",

@@ -17,8 +17,8 @@ pub trait Dialogs: Send + Sync + 'static {
     async fn pick_folder(&self) -> Option<PathBuf>;
     async fn pick_package(&self) -> Option<PathBuf>;
     async fn confirm(&self, question: &str, details: &[String]) -> bool;
-    /// Asks for the key of an address, without showing what is typed.
-    async fn ask_key(&self, address: &str) -> Option<Zeroizing<String>>;
+    /// Asks for a secret, without showing what is typed.
+    async fn ask_secret(&self, question: &str) -> Option<Zeroizing<String>>;
     /// Says that a run waits for the person.
     fn notify(&self, text: &str);
     fn preview_windows(&self) -> Option<&dyn PreviewWindows>;

@@ -40,7 +40,7 @@ impl Host {
         let earlier = settings.choices_of(workspace);
         let mut choices = offer.added_to(earlier, resolutions)?;
         let models = take_models(&offer, &settings.models, &mut choices)?;
-        self.check_document(&settings.document(&choices)).await?;
+
         self.check_models(&choices, &models).await?;
 
         let mut addresses = BTreeSet::new();
@@ -77,6 +77,7 @@ impl Host {
                 own.imported_hash = Some(offer.hash);
             }
         })
+        .await
     }
 }
 

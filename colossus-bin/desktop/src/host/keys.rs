@@ -2,6 +2,8 @@
 //!
 //! Each is stored under its purpose, which is the text that the person sees while they type it.
 
+use std::collections::BTreeSet;
+
 use serde::de::IgnoredAny;
 
 use super::Host;
@@ -9,9 +11,14 @@ use crate::problem::Result;
 use crate::settings::{McpServer, key_id};
 
 impl Host {
-    /// Asks the person for a key, and stores it in place of any earlier one.
-    pub(super) async fn set_key(&self, purpose: &str) -> Result<()> {
-        let key = self.show(self.dialogs.ask_key(purpose)).await?;
+    pub(super) async fn set_key(&self, base_url: &str) -> Result<()> {
+        self.store(&format!("The API key for {base_url}"), base_url)
+            .await
+    }
+
+    /// Asks the person for a secret, and stores it in place of any earlier one.
+    async fn store(&self, question: &str, purpose: &str) -> Result<()> {
+        let key = self.show(self.dialogs.ask_secret(question)).await?;
         let arguments = ["credentials", "set", &key_id(purpose)];
         self.program
             .run::<IgnoredAny>(&self.home.own, &arguments, &key)
@@ -43,7 +50,10 @@ impl Host {
     ) -> Result<()> {
         let purpose = server.purpose_of(name);
         match is_kept {
-            true => self.set_key(&purpose).await?,
+            true => {
+                self.store(&format!("The secret {purpose}"), &purpose)
+                    .await?
+            }
             false => self.remove_key(&purpose).await?,
         }
         // A server reads its secrets only when it starts.
@@ -52,6 +62,17 @@ impl Host {
             let mut servers = settings.choices_of(workspace).mcp_servers.values();
             if servers.any(|own| own == server) {
                 self.reset_sidecar(&workspace.id).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes those of the `earlier` secrets that no server has now.
+    pub(super) async fn remove_unused_secrets(&self, earlier: BTreeSet<String>) -> Result<()> {
+        let settings = self.settings();
+        for purpose in earlier.difference(&settings.server_purposes()) {
+            if settings.keys.contains(purpose) {
+                self.remove_key(purpose).await?;
             }
         }
         Ok(())

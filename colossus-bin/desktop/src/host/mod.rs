@@ -1,5 +1,6 @@
 //! All that the page can ask for. The page is not trusted: it names no path and sees no secret.
 
+mod cloud;
 mod commands;
 mod dialogs;
 mod drafts;
@@ -52,6 +53,8 @@ pub struct Host {
     /// Held while a repository or a folder is scanned.
     scan_turn: Arc<tokio::sync::Mutex<()>>,
     sidecars: tokio::sync::Mutex<sidecars::Sidecars>,
+    /// By the id of a Workspace.
+    connectors: Mutex<HashMap<String, cloud::Connector>>,
     threads: Mutex<threads::Threads>,
     questions: Mutex<questions::Questions>,
     updates: broadcast::Sender<Update>,
@@ -97,6 +100,7 @@ impl Host {
             preview_origins: Default::default(),
             scan_turn: Default::default(),
             sidecars: Default::default(),
+            connectors: Default::default(),
             threads: Default::default(),
             questions: Default::default(),
             updates: broadcast::Sender::new(UPDATE_BACKLOG),

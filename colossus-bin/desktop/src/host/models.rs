@@ -164,10 +164,18 @@ impl Host {
         }
     }
 
+    /// Fails if a sidecar refuses these choices, with the model that they name.
+    pub(super) async fn check_choices(&self, choices: &Choices) -> Result<()> {
+        let model = self.settings().model_of(choices).cloned();
+        self.check_models(choices, model.as_slice()).await
+    }
+
     /// Fails if a sidecar refuses one of these models, with these choices.
     pub(super) async fn check_models(&self, choices: &Choices, models: &[Model]) -> Result<()> {
         let settings = self.settings();
         let mut document = settings.document_without_models(choices);
+        // Also the servers that still lack a secret.
+        document["mcp"] = choices.document()["mcp"].take();
         for (index, model) in models.iter().enumerate() {
             let name = format!("model-{index}");
             document["providers"]["profiles"][&name] = model.endpoint.profile(&settings.keys);

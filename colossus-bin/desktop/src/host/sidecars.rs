@@ -17,7 +17,7 @@ use crate::problem::{Problem, Result};
 use crate::settings::Workspace;
 
 const MAX_SIDECARS: usize = 4;
-const MAX_RESTARTS: usize = 3;
+pub(super) const MAX_RESTARTS: usize = 3;
 /// The longest wait for a sidecar, during which no other is started or found.
 const START_TIME: Duration = Duration::from_secs(30);
 const STDERR_BYTES: usize = 2048;

@@ -45,7 +45,7 @@ impl Permission {
 impl Host {
     /// Adds a folder, or takes it as it is now if it was added before, and selects it.
     pub async fn add_workspace(self: &Arc<Self>, folder: PathBuf) -> Result<()> {
-        let path = folder.canonicalize().map_err(|cause| {
+        let path = dunce::canonicalize(&folder).map_err(|cause| {
             let cause = format!("{} cannot be opened: {cause}", folder.display());
             Problem::invalid(cause, "pick a folder that exists")
         })?;
@@ -62,6 +62,7 @@ impl Host {
                 partition: String::new(),
                 choices: None,
                 imported_hash: None,
+                is_connected: false,
             },
         };
         self.reset_sidecar(&workspace.id).await;
@@ -150,6 +151,7 @@ impl Host {
         self.check_and_confirm(&choices, &earlier, "every Workspace")
             .await?;
         self.change_choices(None, &earlier, |settings| settings.defaults = choices)
+            .await
     }
 
     pub(super) async fn set_own_choices(
@@ -165,6 +167,7 @@ impl Host {
                 own.choices = Some(choices);
             }
         })
+        .await
     }
 
     /// Has a Workspace follow the defaults again.
@@ -185,6 +188,7 @@ impl Host {
                 own.imported_hash = None;
             }
         })
+        .await
     }
 
     /// Fails unless new choices are valid, and the person confirms whatever more they allow.
@@ -195,8 +199,7 @@ impl Host {
         place: &str,
     ) -> Result<()> {
         choices.check()?;
-        self.check_document(&self.settings().document(choices))
-            .await?;
+        self.check_choices(choices).await?;
         let widenings = choices.widenings(earlier);
         if widenings.is_empty() {
             return Ok(());
@@ -207,26 +210,30 @@ impl Host {
 
     /// Makes a change, unless the choices of this Workspace, or the defaults, are no longer the
     /// `earlier` ones against which it was checked and confirmed.
-    pub(super) fn change_choices(
+    pub(super) async fn change_choices(
         &self,
         workspace: Option<&Workspace>,
         earlier: &Choices,
         change: impl FnOnce(&mut Settings),
     ) -> Result<()> {
-        let mut file = lock(&self.settings);
-        let settings = &file.settings;
-        let own =
-            workspace.and_then(|own| settings.workspaces.iter().find(|known| known.id == own.id));
-        if own.map_or(&settings.defaults, |own| settings.choices_of(own)) != earlier {
-            return Err(Problem::new(
-                "changed",
-                "the settings have changed meanwhile",
-                "try again",
-            ));
-        }
-        file.change(change)?;
+        let earlier_secrets = {
+            let mut file = lock(&self.settings);
+            let settings = &file.settings;
+            let own = workspace
+                .and_then(|own| settings.workspaces.iter().find(|known| known.id == own.id));
+            if own.map_or(&settings.defaults, |own| settings.choices_of(own)) != earlier {
+                return Err(Problem::new(
+                    "changed",
+                    "the settings have changed meanwhile",
+                    "try again",
+                ));
+            }
+            let secrets = settings.server_purposes();
+            file.change(change)?;
+            secrets
+        };
         self.tell(Update::State);
-        Ok(())
+        self.remove_unused_secrets(earlier_secrets).await
     }
 
     fn check_no_run(&self, workspace: &Workspace) -> Result<()> {

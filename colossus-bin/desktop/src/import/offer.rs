@@ -192,7 +192,9 @@ fn level_of(document: &Document) -> Option<Access> {
 fn server_of(written: &Server) -> Result<McpServer, String> {
     let needs = written.others.names("");
     if !needs.is_empty() {
-        return Err(needs.join(" and "));
+        return Err(needs
+            .join(" and ")
+            .replace("variables", "${NAME} filled in"));
     }
     let location = match (written.transport.as_deref(), &written.command, &written.url) {
         (None | Some("stdio"), Some(command), None) => Location::Program {

@@ -111,7 +111,11 @@ impl Package {
 
 impl Unused {
     fn take(&mut self, path: &str) -> Result<Vec<u8>> {
-        let missing = || refusal(format!("{path:?} is missing, or is named twice"));
+        let missing = || {
+            refusal(format!(
+                "{path:?} is not at the top of the ZIP file, or is named twice"
+            ))
+        };
         self.0.remove(path).ok_or_else(missing)
     }
 

@@ -71,6 +71,9 @@ impl Choices {
                 sentences.push(format!(
                     "It can use the MCP server {name:?}: {description}."
                 ));
+                if let Some(tools) = &server.allowed_tools {
+                    sentences.push(format!("Of its tools, only {tools:?} can be used."));
+                }
                 for secret in &server.secrets {
                     sentences.push(format!("That server gets its secret {secret:?}."));
                 }

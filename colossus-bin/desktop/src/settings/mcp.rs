@@ -72,6 +72,10 @@ impl McpServer {
         format!("{secret:?} of {}", self.description())
     }
 
+    pub fn purposes(&self) -> impl Iterator<Item = String> {
+        self.secrets.iter().map(|secret| self.purpose_of(secret))
+    }
+
     /// Writes its entry for a configuration document.
     pub fn entry(&self) -> Value {
         let reference_to = |secret| format!("vault:{}", key_id(&self.purpose_of(secret)));

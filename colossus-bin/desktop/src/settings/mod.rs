@@ -56,6 +56,9 @@ pub struct Workspace {
     pub choices: Option<Choices>,
     /// The hash of the repository's configuration, as it was last imported.
     pub imported_hash: Option<String>,
+    /// Its connector to a cloud runs while Desktop does.
+    #[serde(default)]
+    pub is_connected: bool,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -72,6 +75,18 @@ impl Settings {
         workspace.choices.as_ref().unwrap_or(&self.defaults)
     }
 
+    /// The purposes of the secrets that any MCP server has.
+    pub fn server_purposes(&self) -> BTreeSet<String> {
+        let own = self
+            .workspaces
+            .iter()
+            .filter_map(|workspace| workspace.choices.as_ref());
+        let servers = own
+            .chain([&self.defaults])
+            .flat_map(|choices| choices.mcp_servers.values());
+        servers.flat_map(McpServer::purposes).collect()
+    }
+
     pub fn workspace_mut(&mut self, id: &str) -> Option<&mut Workspace> {
         self.workspaces.iter_mut().find(|known| known.id == id)
     }
@@ -86,6 +101,13 @@ impl Settings {
     }
 
     pub fn document_without_models(&self, choices: &Choices) -> Value {
+        let mut choices = choices.clone();
+        // A server is not offered until its secrets have been entered.
+        choices.mcp_servers.retain(|_, server| {
+            server
+                .purposes()
+                .all(|purpose| self.keys.contains(&purpose))
+        });
         let mut document = choices.document();
         document["network"] = json!({"caBundlePath": self.ca_bundle});
         document

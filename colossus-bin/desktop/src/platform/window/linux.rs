@@ -6,7 +6,7 @@ use gtk::prelude::*;
 use gtk::{ButtonsType, DialogFlags, Entry, MessageDialog, MessageType, ResponseType, Window};
 use zeroize::Zeroizing;
 
-use super::{KEY_NOTE, KEY_TITLE, KeyAnswer, key_question};
+use super::{SECRET_NOTE, SECRET_TITLE, SecretAnswer};
 
 /// Where Tauri serves the page.
 pub const PAGE_URL: &str = "tauri://localhost";
@@ -16,18 +16,18 @@ pub const HAS_PROFILE_FOLDERS: bool = true;
 /// Shows why the window cannot start, on a system where nobody would see the standard error.
 pub fn show_failure(_: &str) {}
 
-/// Asks for the key of an address in a masked field, so that it never passes through the page.
+/// Asks for a secret in a masked field, so that it never passes through the page.
 /// It must be called on the main thread.
-pub fn ask_key(address: &str, answer: KeyAnswer) {
+pub fn ask_secret(question: &str, answer: SecretAnswer) {
     let dialog = MessageDialog::new(
         None::<&Window>,
         DialogFlags::MODAL,
         MessageType::Question,
         ButtonsType::OkCancel,
-        &key_question(address),
+        question,
     );
-    dialog.set_title(KEY_TITLE);
-    dialog.set_secondary_text(Some(KEY_NOTE));
+    dialog.set_title(SECRET_TITLE);
+    dialog.set_secondary_text(Some(SECRET_NOTE));
     dialog.set_default_response(ResponseType::Ok);
     let field = Entry::builder()
         .visibility(false)

@@ -4,7 +4,7 @@ use objc2_app_kit::{NSAlert, NSAlertFirstButtonReturn, NSSecureTextField};
 use objc2_foundation::{MainThreadMarker, NSSize, NSString, ns_string};
 use zeroize::Zeroizing;
 
-use super::{KEY_NOTE, KEY_TITLE, KeyAnswer, key_question};
+use super::{SECRET_NOTE, SECRET_TITLE, SecretAnswer};
 
 pub const PAGE_URL: &str = "tauri://localhost";
 /// WKWebView chooses the place itself.
@@ -20,18 +20,18 @@ pub fn show_failure(message: &str) {
     alert.runModal();
 }
 
-pub fn ask_key(address: &str, answer: KeyAnswer) {
+pub fn ask_secret(question: &str, answer: SecretAnswer) {
     let Some(main_thread) = MainThreadMarker::new() else {
         return;
     };
     let field = NSSecureTextField::new(main_thread);
     field.setFrameSize(NSSize::new(360.0, 24.0));
     field.setUsesSingleLineMode(true);
-    field.setPlaceholderString(Some(&NSString::from_str(KEY_TITLE)));
+    field.setPlaceholderString(Some(&NSString::from_str(SECRET_TITLE)));
 
     let alert = NSAlert::new(main_thread);
-    alert.setMessageText(&NSString::from_str(&key_question(address)));
-    alert.setInformativeText(&NSString::from_str(KEY_NOTE));
+    alert.setMessageText(&NSString::from_str(question));
+    alert.setInformativeText(&NSString::from_str(SECRET_NOTE));
     alert.addButtonWithTitle(ns_string!("OK"));
     alert.addButtonWithTitle(ns_string!("Cancel"));
     alert.setAccessoryView(Some(&field));

@@ -6,14 +6,10 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
-pub use system::{HAS_PROFILE_FOLDERS, PAGE_URL, ask_key, show_failure};
+pub use system::{HAS_PROFILE_FOLDERS, PAGE_URL, ask_secret, show_failure};
 
 /// Where the key dialog sends the key. If the person declines, it is dropped.
-pub type KeyAnswer = tokio::sync::oneshot::Sender<zeroize::Zeroizing<String>>;
+pub type SecretAnswer = tokio::sync::oneshot::Sender<zeroize::Zeroizing<String>>;
 
-const KEY_TITLE: &str = "API key";
-const KEY_NOTE: &str = "It is stored encrypted, and is used for nothing else.";
-
-fn key_question(address: &str) -> String {
-    format!("The API key for {address}")
-}
+const SECRET_TITLE: &str = "Secret";
+const SECRET_NOTE: &str = "It is never stored as plain text, and is used for nothing else.";

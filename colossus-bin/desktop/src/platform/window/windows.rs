@@ -18,7 +18,7 @@ use windows_sys::Win32::UI::WindowsAndMessaging::{
 };
 use zeroize::Zeroizing;
 
-use super::{KEY_NOTE, KEY_TITLE, KeyAnswer, key_question};
+use super::{SECRET_NOTE, SECRET_TITLE, SecretAnswer};
 use crate::platform::system::wide;
 
 pub const PAGE_URL: &str = "http://tauri.localhost";
@@ -33,7 +33,7 @@ const FIELD: i32 = 103;
 /// What an open key dialog shows, and where it puts the key.
 struct KeyRequest {
     question: String,
-    answer: Cell<Option<KeyAnswer>>,
+    answer: Cell<Option<SecretAnswer>>,
 }
 
 pub fn show_failure(message: &str) {
@@ -43,11 +43,11 @@ pub fn show_failure(message: &str) {
     unsafe { MessageBoxW(null_mut(), message.as_ptr(), title.as_ptr(), MB_ICONERROR) };
 }
 
-pub fn ask_key(address: &str, answer: KeyAnswer) {
+pub fn ask_secret(question: &str, answer: SecretAnswer) {
     // SAFETY: The call takes no argument.
     let owner = unsafe { GetActiveWindow() } as usize;
     let request = KeyRequest {
-        question: key_question(address),
+        question: question.into(),
         answer: Cell::new(Some(answer)),
     };
     // A dialog runs a loop of messages until it closes, which must not be inside Tauri's own.
@@ -104,9 +104,9 @@ unsafe extern "system" fn handle_message(
 
 fn prepare(dialog: HWND, question: &str) {
     // SAFETY: The text ends with a zero, and is copied.
-    unsafe { SetWindowTextW(dialog, wide(KEY_TITLE).as_ptr()) };
+    unsafe { SetWindowTextW(dialog, wide(SECRET_TITLE).as_ptr()) };
     set_text(dialog, QUESTION, question);
-    set_text(dialog, NOTE, KEY_NOTE);
+    set_text(dialog, NOTE, SECRET_NOTE);
     // The usual limit would cut a long key short in silence. The vault refuses one instead.
     // SAFETY: This message takes no pointer.
     unsafe { SendDlgItemMessageW(dialog, FIELD, EM_SETLIMITTEXT, 0, 0) };
@@ -152,7 +152,7 @@ mod tests {
         for _ in 0..600 {
             std::thread::sleep(Duration::from_millis(100));
             // SAFETY: The title ends with a zero, and the class may be null.
-            let dialog = unsafe { FindWindowW(null(), wide(KEY_TITLE).as_ptr()) };
+            let dialog = unsafe { FindWindowW(null(), wide(SECRET_TITLE).as_ptr()) };
             // SAFETY: Windows checks a window's handle.
             if unsafe { IsWindowVisible(dialog) } != 0 {
                 return dialog;
@@ -164,7 +164,7 @@ mod tests {
     /// Pastes a key into a new dialog, presses a button, and returns the answer.
     fn enter(key: &str, button: i32) -> Option<Zeroizing<String>> {
         let (sender, answer) = oneshot::channel();
-        ask_key(ADDRESS, sender);
+        ask_secret(ADDRESS, sender);
         let dialog = wait_for_dialog();
 
         let mut question = [0; 100];

@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import { Failure, Loading } from "../../ui/controls.js";
+import { Failure, Loading } from "./controls.js";
 import type { Query } from "./hooks.js";
 
 /** Draws a query's value, or that it is loading, or why it has failed. */
