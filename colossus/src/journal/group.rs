@@ -183,7 +183,9 @@ impl<'a> Group<'a> {
             lease,
         };
         self.positions.insert(segment.stream.clone(), position);
-        segment.into_parts().try_for_each(|part| self.append_to_log(part))
+        segment
+            .into_parts()
+            .try_for_each(|part| self.append_to_log(part))
     }
 
     fn append_to_log(&mut self, mut segment: Segment) -> Result<()> {

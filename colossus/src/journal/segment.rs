@@ -86,14 +86,19 @@ impl Segment {
         }
     }
 
-        /// Splits a segment that is not sealed into those that are stored. An empty one has none.
+    /// Splits a segment that is not sealed into those that are stored. An empty one has none.
     pub fn into_parts(self) -> impl Iterator<Item = Self> {
         let mut first_version = self.first_version;
         let mut records = self.records.into_iter().peekable();
         std::iter::from_fn(move || {
             records.peek()?;
             let taken = records.by_ref().take(MAX_RECORDS).collect();
-            let part = Self::new(self.stream.clone(), self.actor.clone(), first_version, taken);
+            let part = Self::new(
+                self.stream.clone(),
+                self.actor.clone(),
+                first_version,
+                taken,
+            );
             first_version = part.last_version() + 1;
             Some(part)
         })

@@ -1,0 +1,58 @@
+// The approvals and questions of all of a project's machines.
+
+import { CircleCheck } from "lucide-preact";
+import type { VNode } from "preact";
+import { Empty } from "../../ui/controls.js";
+import type { Query } from "../../ui/hooks.js";
+import { Shown } from "../../ui/shown.js";
+import { Asks, Commands } from "./asks.js";
+import { Bar, Presence } from "./parts.js";
+import { addressOf, agentOf, describeAgent, type Place } from "./place.js";
+import type { Task } from "./protocol.js";
+
+export function Inbox({ place, asking }: { place: Place; asking: Query<Task[]> }): VNode {
+  function draw(tasks: Task[]): VNode {
+    if (tasks.length === 0) {
+      return (
+        <Empty icon={CircleCheck} title="Nothing waits for an answer">
+          <p>Approvals and questions from every machine appear here.</p>
+        </Empty>
+      );
+    }
+    return (
+      <div class="page">
+        <div class="column sections">
+          {/* An approval that moves is drawn anew, so a click that was meant for another cannot answer it. */}
+          {tasks.toReversed().map((task, index) => (
+            <Item key={task.question ? task.id : `${task.id} ${index}`} place={place} task={task} />
+          ))}
+        </div>
+      </div>
+    );
+  }
+  return (
+    <>
+      <Bar title="Inbox" />
+      <Shown query={asking}>{draw}</Shown>
+    </>
+  );
+}
+
+function Item({ place, task }: { place: Place; task: Task }): VNode {
+  const agent = agentOf(place, task.agent_id);
+  return (
+    <article>
+      <div class="row">
+        <span class="lines">
+          <a href={addressOf(place, "threads", task.thread_id)}>{task.prompt.slice(0, 200)}</a>
+          <small>
+            {describeAgent(agent)} · {task.author}
+          </small>
+        </span>
+        {agent && <Presence agent={agent} />}
+      </div>
+      <Commands task={task} />
+      <Asks place={place} task={task} />
+    </article>
+  );
+}
