@@ -8,7 +8,7 @@ import { withInvisiblesShown } from "./text.js";
 import type { Answer, Approval } from "./types.js";
 
 /** A click that was meant for what was there before must not answer. */
-const ARMING_MS = 400;
+export const ARMING_MS = 400;
 
 const QUESTIONS: Record<string, string> = {
   "filesystem.write": "Make this edit?",

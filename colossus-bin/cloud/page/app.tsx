@@ -30,6 +30,10 @@ const SCREENS = [
   ["members", "Members", Users],
   ["audit", "Audit", ScrollText],
 ] as const;
+/** Where the address of a screen is kept during a sign-in. */
+const RETURN_ADDRESS = "return address";
+/** How often a hidden tab, which has no stream, reads the count for its title. */
+const HIDDEN_INTERVAL_MS = 30_000;
 const MAX_INBOX = 200;
 const MAX_AGENTS = 2000;
 
@@ -52,7 +56,11 @@ export function App(): VNode {
 }
 
 function useAddress(): string[] {
-  const [hash, setHash] = useState(location.hash);
+  const [hash, setHash] = useState(() => {
+    history.replaceState(null, "", location.hash || sessionStorage.getItem(RETURN_ADDRESS) || "/");
+    sessionStorage.removeItem(RETURN_ADDRESS);
+    return location.hash;
+  });
   useLayoutEffect(() => {
     const update = (): void => setHash(location.hash);
     addEventListener("hashchange", update);
@@ -78,7 +86,11 @@ function SignedOut(): VNode {
           <h1>Colossus cloud</h1>
           <p class="muted">Start, follow and approve the work of agents on your own machines.</p>
         </header>
-        <a class="button primary" href="/sign-in">
+        <a
+          class="button primary"
+          href="/sign-in"
+          onClick={() => sessionStorage.setItem(RETURN_ADDRESS, location.hash)}
+        >
           Sign in
         </a>
       </div>
@@ -126,6 +138,10 @@ function ProjectScreens(props: {
   );
   const count = asking.value?.length ?? 0;
   useEffect(() => void (document.title = `${count ? `(${count}) ` : ""}Colossus cloud`), [count]);
+  useEffect(() => {
+    const timer = setInterval(() => document.hidden && asking.reload(), HIDDEN_INTERVAL_MS);
+    return () => clearInterval(timer);
+  }, []);
   const place: Place = { me, project, api, agents: agents.value ?? [] };
 
   function chosenScreen(): VNode {

@@ -3,9 +3,12 @@
 import type { VNode } from "preact";
 import { ApprovalCard, QuestionCard } from "../../ui/approval-card.js";
 import { Failure } from "../../ui/controls.js";
-import { useAttempt } from "../../ui/hooks.js";
+import { useAttempt, useReading } from "../../ui/hooks.js";
+import { Shown } from "../../ui/shown.js";
+import type { Answer, Approval } from "../../ui/types.js";
 import { agentOf, command, may, type Place } from "./place.js";
 import type { Command, Task } from "./protocol.js";
+import { read } from "./server.js";
 
 const NOUNS: Record<Command["operation"], string> = {
   "runs.steer": "message",
@@ -27,22 +30,19 @@ export function Asks({ place, task }: { place: Place; task: Task }): VNode {
     if (may(place, what)) return undefined;
     return `This waits for an ${what === "approve" ? "Approver" : "Operator"}.`;
   }
-  const approval = task.approvals.find(({ id }) => !isAnswered(id));
+  const next = task.approvals.find(({ id }) => !isAnswered(id));
   const { question } = task;
   return (
     <>
       {attempt.failure && <Failure message={attempt.failure} />}
-      {approval && (
-        <ApprovalCard
-          key={approval.id}
-          approval={approval}
+      {next && (
+        <WholeApproval
+          key={`${next.id} ${next.request_hash}`}
+          path={`${place.api}/tasks/${task.id}/approvals`}
+          id={next.id}
           obstacle={obstacle("approve", "approvals:respond")}
-          onAnswer={(answer) =>
-            send("approvals.answer", {
-              approval_id: approval.id,
-              request_hash: approval.request_hash,
-              answer,
-            })
+          onAnswer={({ id, request_hash }, answer) =>
+            send("approvals.answer", { approval_id: id, request_hash, answer })
           }
         />
       )}
@@ -56,6 +56,33 @@ export function Asks({ place, task }: { place: Place; task: Task }): VNode {
       )}
     </>
   );
+}
+
+/** Reads an approval once, since it can be large and never changes. */
+function WholeApproval(props: {
+  path: string;
+  id: string;
+  obstacle: string | undefined;
+  onAnswer: (shown: Approval, answer: Answer) => void;
+}): VNode {
+  const query = useReading(
+    () => read<Approval[]>(props.path),
+    [],
+    () => () => {},
+  );
+  function draw(approvals: Approval[]): VNode | undefined {
+    const shown = approvals.find(({ id }) => id === props.id);
+    return (
+      shown && (
+        <ApprovalCard
+          approval={shown}
+          obstacle={props.obstacle}
+          onAnswer={(answer) => props.onAnswer(shown, answer)}
+        />
+      )
+    );
+  }
+  return <Shown query={query}>{draw}</Shown>;
 }
 
 export function Commands({ task }: { task: Task }): VNode {

@@ -10,10 +10,11 @@ import { Shown } from "../../ui/shown.js";
 import { age, sentence } from "../../ui/text.js";
 import { Thread as Rows } from "../../ui/thread.js";
 import { Asks, Commands } from "./asks.js";
-import { Bar, Confirm, isActive, Presence, STATUS_WORDS, useDraft, useList } from "./parts.js";
+import { Bar, Confirm, isActive, Presence, STATUS_WORDS, useList } from "./parts.js";
 import { addressOf, agentOf, command, describeAgent, may, type Place } from "./place.js";
 import type { Task, Thread } from "./protocol.js";
 import { change, read, useQuery } from "./server.js";
+import { useDraft } from "./use-draft.js";
 import { useRows } from "./use-events.js";
 
 /** More than an agent can have active, so the turn that runs is always among the first page. */
@@ -26,15 +27,15 @@ export function Conversation({ place, id }: { place: Place; id: string }): VNode
   const [isDeleting, setIsDeleting] = useState(false);
   const attempt = useAttempt();
   const back = addressOf(place, "threads");
-  const is_archived = !thread.value?.is_archived;
+  const willArchive = !thread.value?.is_archived;
   return (
     <>
       <Bar title={thread.value?.title ?? "Thread"} back={back}>
         {thread.value && may(place, "operate") && (
           <IconButton
-            icon={is_archived ? Archive : ArchiveRestore}
-            label={is_archived ? "Archive" : "Bring back"}
-            onClick={() => attempt.run(() => change("PUT", path, { is_archived }))}
+            icon={willArchive ? Archive : ArchiveRestore}
+            label={willArchive ? "Archive" : "Bring back"}
+            onClick={() => attempt.run(() => change("PUT", path, { is_archived: willArchive }))}
           />
         )}
         {thread.value && may(place, "administer") && (
@@ -43,7 +44,14 @@ export function Conversation({ place, id }: { place: Place; id: string }): VNode
       </Bar>
       {attempt.failure && <Failure message={attempt.failure} />}
       <Shown query={tasks}>
-        {(tasks) => <Turns place={place} id={id} tasks={tasks.toReversed()} earlier={earlier} />}
+        {(tasks) => (
+          <Turns
+            place={place}
+            id={id}
+            tasks={tasks.toSorted((a, b) => a.position - b.position)}
+            earlier={earlier}
+          />
+        )}
       </Shown>
       {isDeleting && (
         <Confirm
@@ -63,7 +71,7 @@ export function Conversation({ place, id }: { place: Place; id: string }): VNode
 function Turns(props: { place: Place; id: string; tasks: Task[]; earlier: VNode | null }): VNode {
   const { place, id, tasks } = props;
   const rows = useRows(place.api, tasks);
-  const [text, setText] = useDraft(id);
+  const draft = useDraft(place, id);
   const attempt = useAttempt();
   const agent = agentOf(place, tasks[0]?.agent_id ?? "");
   const current = tasks.find(({ status }) => isActive(status));
@@ -75,9 +83,9 @@ function Turns(props: { place: Place; id: string; tasks: Task[]; earlier: VNode 
     attempt.run(() => command(place, "runs.cancel", { task_id: task.id }));
   async function send({ prompt }: Prompt, isQueued: boolean): Promise<void> {
     if (current?.status === "running" && !isQueued) {
-      await command(place, "runs.steer", { task_id: current.id, message: prompt });
+      await draft.send("runs.steer", { task_id: current.id, message: prompt });
     } else {
-      await command(place, "runs.start", { thread_id: id, prompt });
+      await draft.send("runs.start", { thread_id: id, prompt });
     }
   }
   function ending(taskId: string): VNode | undefined {
@@ -102,8 +110,8 @@ function Turns(props: { place: Place; id: string; tasks: Task[]; earlier: VNode 
           may(place, "operate") && (
             <Composer
               label="Message"
-              text={text}
-              onText={setText}
+              text={draft.text}
+              onText={draft.setText}
               isPlain
               isRunning={current?.status === "running"}
               onSend={send}

@@ -2,6 +2,8 @@
 
 import { CircleCheck } from "lucide-preact";
 import type { VNode } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { ARMING_MS } from "../../ui/approval-card.js";
 import { Empty } from "../../ui/controls.js";
 import type { Query } from "../../ui/hooks.js";
 import { Shown } from "../../ui/shown.js";
@@ -21,12 +23,7 @@ export function Inbox({ place, asking }: { place: Place; asking: Query<Task[]> }
     }
     return (
       <div class="page">
-        <div class="column sections">
-          {/* An approval that moves is drawn anew, so a click that was meant for another cannot answer it. */}
-          {tasks.toReversed().map((task, index) => (
-            <Item key={task.question ? task.id : `${task.id} ${index}`} place={place} task={task} />
-          ))}
-        </div>
+        <Items place={place} tasks={tasks.toReversed()} />
       </div>
     );
   }
@@ -35,6 +32,30 @@ export function Inbox({ place, asking }: { place: Place; asking: Query<Task[]> }
       <Bar title="Inbox" />
       <Shown query={asking}>{draw}</Shown>
     </>
+  );
+}
+
+/** No button works just after the list has changed. A click may have been meant for what was there. */
+function Items({ place, tasks }: { place: Place; tasks: Task[] }): VNode {
+  const list = useRef<HTMLDivElement>(null);
+  const [isSettled, setIsSettled] = useState(true);
+  useLayoutEffect(() => {
+    let timer: number | undefined;
+    const observer = new ResizeObserver(() => {
+      setIsSettled(false);
+      clearTimeout(timer);
+      timer = setTimeout(() => setIsSettled(true), ARMING_MS);
+    });
+    if (list.current) observer.observe(list.current);
+    return () => (observer.disconnect(), clearTimeout(timer));
+  }, []);
+  return (
+    <div ref={list} class={isSettled ? "column sections" : "column sections moving"}>
+      {tasks.map((task, index) => (
+        // An approval that takes another's place is drawn anew, even if the list keeps its height.
+        <Item key={task.question ? task.id : `${task.id} ${index}`} place={place} task={task} />
+      ))}
+    </div>
   );
 }
 

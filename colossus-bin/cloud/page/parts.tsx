@@ -2,7 +2,7 @@
 
 import { ChevronLeft } from "lucide-preact";
 import type { ComponentChildren, VNode } from "preact";
-import { useRef, useState } from "preact/hooks";
+import { useRef } from "preact/hooks";
 import { Dialog, Failure } from "../../ui/controls.js";
 import { useAttempt, type Query } from "../../ui/hooks.js";
 import type { Agent, TaskStatus } from "./protocol.js";
@@ -100,14 +100,4 @@ export function useList<Item>(
     </button>
   );
   return [query, (query.value?.length ?? 0) >= count.current ? button : null];
-}
-
-/** Keeps what is typed through a reload, and a new sign-in. */
-export function useDraft(name: string): [string, (text: string) => void] {
-  const [text, setText] = useState(() => sessionStorage.getItem(name) ?? "");
-  function keep(text: string): void {
-    setText(text);
-    sessionStorage.setItem(name, text);
-  }
-  return [text, keep];
 }

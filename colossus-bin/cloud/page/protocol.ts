@@ -1,7 +1,5 @@
 // What the server replies with. Its side is in `src/api`, and `/api/openapi.json` describes it.
 
-import type { Approval } from "../../ui/types.js";
-
 export type Role = "viewer" | "operator" | "approver" | "administrator";
 
 export type TaskStatus =
@@ -76,12 +74,13 @@ export interface Task {
   id: string;
   agent_id: string;
   thread_id: string;
+  position: number;
   author: string;
   prompt: string;
   status: TaskStatus;
   problem: string | null;
   run_id: string | null;
-  approvals: Approval[];
+  approvals: { id: string; request_hash: string }[];
   question: { id: string; text: string } | null;
   is_cut: boolean;
   created_at: string;

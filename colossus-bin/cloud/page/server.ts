@@ -8,8 +8,6 @@ const RETRY_MS = 1500;
 const MAX_PAGE = 200;
 
 const listeners = new Set<() => void>();
-/** The key of each change whose outcome is unknown. Sending that again cannot repeat it. */
-const unsettledKeys = new Map<string, string>();
 
 async function request<Reply>(path: string, options?: RequestInit): Promise<Reply> {
   const unreachable = (): never => {
@@ -43,24 +41,14 @@ export async function readList<Item>(
   return items;
 }
 
-export async function change<Reply = { id: string }>(
+export function change<Reply = { id: string }>(
   method: string,
   path: string,
   fields: object = {},
+  key: string = crypto.randomUUID(),
 ): Promise<Reply> {
-  const body = requestText(fields);
-  const name = `${method} ${path} ${body}`;
-  const key = unsettledKeys.get(name) ?? crypto.randomUUID();
-  unsettledKeys.delete(name);
   const headers = { "content-type": "application/json", "idempotency-key": key };
-  try {
-    return await request<Reply>(path, { method, headers, body });
-  } catch (problem) {
-    if ((problem as Problem).kind === "unavailable") unsettledKeys.set(name, key);
-    throw problem;
-  } finally {
-    readAllAgain();
-  }
+  return request<Reply>(path, { method, headers, body: requestText(fields) }).finally(readAllAgain);
 }
 
 export function readAllAgain(): void {
@@ -88,19 +76,27 @@ export function follow(
   path: string,
   handlers: Record<string, (event: MessageEvent<string>) => void>,
 ): () => void {
-  let source: EventSource;
+  let source: EventSource | undefined;
   let timer: number | undefined;
+  function close(): void {
+    clearTimeout(timer);
+    source?.close();
+  }
   function open(): void {
+    close();
+    // Over HTTP/1.1, all of a browser's tabs share six connections.
+    if (document.hidden) return;
     source = new EventSource(`/api${path}`);
     for (const [type, handler] of Object.entries(handlers)) source.addEventListener(type, handler);
     // A browser resumes a broken stream by itself, but gives up after a refusal.
     source.addEventListener("error", () => {
-      if (source.readyState === EventSource.CLOSED) timer = setTimeout(open, RETRY_MS);
+      if (source?.readyState === EventSource.CLOSED) timer = setTimeout(open, RETRY_MS);
     });
   }
   open();
+  document.addEventListener("visibilitychange", open);
   return () => {
-    clearTimeout(timer);
-    source.close();
+    document.removeEventListener("visibilitychange", open);
+    close();
   };
 }

@@ -7,9 +7,10 @@ import { Composer, type Prompt } from "../../ui/composer.js";
 import { Empty, IconButton } from "../../ui/controls.js";
 import { Shown } from "../../ui/shown.js";
 import { age } from "../../ui/text.js";
-import { Bar, STATUS_WORDS, useDraft, useList } from "./parts.js";
-import { addressOf, agentOf, command, describeAgent, may, type Place } from "./place.js";
+import { Bar, STATUS_WORDS, useList } from "./parts.js";
+import { addressOf, agentOf, describeAgent, may, type Place } from "./place.js";
 import type { Thread } from "./protocol.js";
+import { useDraft } from "./use-draft.js";
 
 export function Threads({ place }: { place: Place }): VNode {
   const [is_archived, setIsArchived] = useState(false);
@@ -88,7 +89,7 @@ function NoAgent({ place }: { place: Place }): VNode {
 }
 
 export function NewThread({ place }: { place: Place }): VNode {
-  const [text, setText] = useDraft(place.project.id);
+  const { text, setText, send } = useDraft(place, place.project.id);
   const [chosen, setChosen] = useState<string>();
   const agents = place.agents.filter(({ is_revoked }) => !is_revoked);
   const agent =
@@ -99,7 +100,7 @@ export function NewThread({ place }: { place: Place }): VNode {
   if (agent && agent.id !== chosen) setChosen(agent.id);
 
   async function start({ prompt }: Prompt): Promise<void> {
-    const { thread_id } = await command(place, "runs.start", { agent_id: agent?.id, prompt });
+    const { thread_id } = await send("runs.start", { agent_id: agent?.id, prompt });
     location.replace(addressOf(place, "threads", thread_id));
   }
   return (

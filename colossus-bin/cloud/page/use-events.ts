@@ -30,7 +30,8 @@ class Feed {
         onChange();
       },
       live: ({ data }) => {
-        this.#liveText += (JSON.parse(data) as { text: string }).text;
+        const { text, is_first } = JSON.parse(data) as { text: string; is_first: boolean };
+        this.#liveText = (is_first ? "" : this.#liveText) + text;
         onChange();
       },
       end: () => {

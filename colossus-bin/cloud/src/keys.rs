@@ -20,6 +20,7 @@ use uuid::Uuid;
 use crate::problem::{Problem, Result};
 
 const FILE: &str = "keys.json";
+const TAG_BYTES: usize = 16;
 const CERTIFICATE_LIFE: TimeDelta = TimeDelta::days(30);
 
 /// All but the secret are PEM.
@@ -135,7 +136,7 @@ impl Keys {
     pub fn invitation_text(&self, address: &str, id: Uuid) -> Result<String> {
         let certificate =
             CertificateDer::from_pem_slice(self.server_certificate.as_bytes()).map_err(unusable)?;
-        let secret = self.invitation_secret(id);
+        let secret = self.sign("invitation", &id.simple().to_string());
         Ok(format!(
             "colossus-cloud://{address}/{}/{secret}",
             sha256_hex(certificate)
@@ -144,14 +145,20 @@ impl Keys {
 
     /// Returns the id of the invitation that has this secret, if these keys made it.
     pub fn invitation_id(&self, secret: &str) -> Option<Uuid> {
-        let id = secret.get(..32)?.parse().ok()?;
-        // Hashes are compared, so that the time which it takes says nothing of the secret.
-        (sha256_hex(secret) == sha256_hex(self.invitation_secret(id))).then_some(id)
+        self.signed_text("invitation", secret)?.parse().ok()
     }
 
-    fn invitation_secret(&self, id: Uuid) -> String {
-        let tag = self.derive("invitation", id.as_bytes());
-        format!("{}{}", id.simple(), hex::encode(&tag.as_ref()[..16]))
+    /// Adds a tag to a text, by which the server knows its own without asking the database.
+    pub fn sign(&self, purpose: &str, text: &str) -> String {
+        let tag = self.derive(purpose, text.as_bytes());
+        format!("{text}{}", hex::encode(&tag.as_ref()[..TAG_BYTES]))
+    }
+
+    /// Returns the text, if these keys have signed it for this purpose.
+    pub fn signed_text<'a>(&self, purpose: &str, signed: &'a str) -> Option<&'a str> {
+        let text = signed.get(..signed.len().checked_sub(2 * TAG_BYTES)?)?;
+        // Hashes are compared, so that the time which it takes says nothing of the tag.
+        (sha256_hex(signed) == sha256_hex(self.sign(purpose, text))).then_some(text)
     }
 
     /// Issues an agent's certificate. Nothing but the key comes from its request.

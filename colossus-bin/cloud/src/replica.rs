@@ -33,6 +33,8 @@ pub struct Replica {
     pub rates: DefaultKeyedRateLimiter<Requester>,
     /// The streams that each user may still open.
     pub stream_slots: Mutex<HashMap<Uuid, Arc<Semaphore>>>,
+    /// A request of the API holds one, so that links always find a connection to the database.
+    pub request_turns: Arc<Semaphore>,
     pub metrics: Metrics,
     pub draining: CancellationToken,
 }
@@ -40,8 +42,17 @@ pub struct Replica {
 /// Whose requests are counted together.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Requester {
-    /// A user or an agent.
-    Known(Uuid),
+    /// It is counted before the database is asked whose it is. Each is apart for reads and changes,
+    /// so that a page's reading never keeps its user from answering.
+    Session {
+        hash: String,
+        is_read: bool,
+    },
+    User {
+        id: Uuid,
+        is_read: bool,
+    },
+    Agent(Uuid),
     Unknown(IpAddr),
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use governor::{Quota, RateLimiter};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use crate::db::{Database, installation};
@@ -18,6 +19,8 @@ use crate::{connectors, http, work};
 
 /// How long the requests under way get, after the signal to stop.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
+/// How many requests of the API are answered at once.
+const MAX_REQUESTS: usize = 10;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
 pub async fn serve(settings: Settings) -> Result<()> {
@@ -62,6 +65,7 @@ pub async fn serve(settings: Settings) -> Result<()> {
         signals: Default::default(),
         leases: Default::default(),
         stream_slots: Default::default(),
+        request_turns: Arc::new(Semaphore::new(MAX_REQUESTS)),
         metrics: Default::default(),
         draining: Default::default(),
     });

@@ -26,7 +26,7 @@ pub struct Settings {
     /// The folder of the keys, which the first start makes; with --local it is ~/.colossus-cloud
     #[arg(long, value_name = "FOLDER", required_unless_present = "local")]
     keys: Option<PathBuf>,
-    /// The most requests that a replica takes from one user, or from one address without a session
+    /// The most reads, and the most changes, that a replica takes from one user; also sign-ins from one address
     #[arg(long, value_name = "COUNT", default_value = "1200")]
     pub requests_per_minute: NonZeroU32,
     #[command(flatten)]

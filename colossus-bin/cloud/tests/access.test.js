@@ -26,6 +26,7 @@ const ROUTES = [
   ["DELETE", "/threads/{endedThread}", "administrator"],
   ["GET", "/tasks", ALL],
   ["GET", "/tasks/{task}", ALL],
+  ["GET", "/tasks/{task}/approvals", ALL],
   ["GET", "/tasks/{task}/events", ALL],
   ["GET", "/changes", ALL],
   ["GET", "/commands/{command}", ALL],
@@ -219,6 +220,7 @@ test("too many requests are refused, and other users go on", async (t) => {
     replies.length - refused.length,
   );
   await cloud.ada.get("members");
+  await bob.get("members");
 });
 
 test("a sign-in works once, in its own browser, and its session ends", async (t) => {
@@ -230,7 +232,10 @@ test("a sign-in works once, in its own browser, and its session ends", async (t)
   assert.equal((await victim.visit(callback)).status, 401);
   const [cookie] = (await bob.visit(callback)).headers.getSetCookie();
   assert.match(cookie, /^__Host-.*HttpOnly; SameSite=Lax; Secure; Path=\/; Max-Age=28800/);
-  assert.equal((await bob.visit(callback)).status, 401);
+  assert.match(await (await bob.visit(callback)).text(), /this sign-in is over/);
+  const replayer = new User(cloud);
+  const forged = await replayer.untilCallback("bob", (url) => url.replace(/nonce=/, "nonce=other"));
+  assert.match(await (await replayer.visit(forged)).text(), /was not accepted/);
   assert.deepEqual(await bob.get("/api/projects"), []);
 
   const stolen = { cookie: bob.cookie };

@@ -13,7 +13,7 @@ const PROTO = resolve(
   import.meta.dirname,
   "../../../colossus-sdk/proto/colossus/cloud/v1/connector.proto",
 );
-const { ConnectorService } = grpc.loadPackageDefinition(
+const { ConnectorService, EnrollmentService } = grpc.loadPackageDefinition(
   loadSync(PROTO, { keepCase: true, longs: Number, defaults: true }),
 ).colossus.cloud.v1;
 
@@ -49,13 +49,13 @@ export class BareConnector {
     return connector.link();
   }
 
-  dial(replica = this.cloud.replicas[0]) {
+  dial(replica = this.cloud.replicas[0], Service = ConnectorService) {
     const { server_certificate } = JSON.parse(readFileSync(this.cloud.path("keys/keys.json")));
     const own = this.certificate ? [this.key, this.certificate] : [];
     const tls = grpc.credentials.createSsl(
       ...[server_certificate, ...own].map((pem) => Buffer.from(pem)),
     );
-    return new ConnectorService(`127.0.0.1:${replica.connectorPort}`, tls, {
+    return new Service(`127.0.0.1:${replica.connectorPort}`, tls, {
       "grpc.ssl_target_name_override": "colossus-cloud",
       "grpc.use_local_subchannel_pool": 1,
       "grpc.enable_http_proxy": 0,
@@ -63,7 +63,7 @@ export class BareConnector {
   }
 
   call(method, request) {
-    const client = this.dial();
+    const client = this.dial(undefined, method === "enroll" ? EnrollmentService : ConnectorService);
     return promisify(client[method].bind(client))(request).finally(() => client.close());
   }
 

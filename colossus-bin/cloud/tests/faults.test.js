@@ -98,6 +98,18 @@ describe("faults", { concurrency: 3 }, () => {
     assert.equal((await ada.events(task)).filter(({ type }) => type === "steered").length, 1);
   });
 
+  test("a start that was sent on a dead link, and then cancelled, never runs", async (t) => {
+    const cloud = await Cloud.start(t);
+    const machine = await cloud.machine();
+    cloud.connectors.silence();
+    const task = await machine.start();
+    await until(async () => (await cloud.replicas[0].metric("sent_commands_total")) === 1);
+    await cloud.ada.command("runs.cancel", { task_id: task.task_id });
+    cloud.connectors.cut();
+    await cloud.ada.task(task, "withdrawn");
+    assert.deepEqual(await machine.runs(), []);
+  });
+
   test("an answer whose receipt is lost succeeds once", async (t) => {
     const cloud = await Cloud.start(t);
     const machine = await cloud.machine([edit(), say("Edited.")]);

@@ -103,7 +103,7 @@ test("repeats are dropped, a gap is asked for, and a long task can still be answ
   const stream = ada.stream(`tasks/${task.task_id}/events`, { "last-event-id": "1" });
   assert.equal((await stream.next()).value.id, "2");
   connector.send({ text: { task_id: task.task_id, after: 2, text: "live\0" } });
-  assert.deepEqual((await stream.next()).value.data, { after: 2, text: "live\0" });
+  assert.deepEqual((await stream.next()).value.data, { after: 2, text: "live\0", is_first: false });
   await stream.return();
 
   connector.event(task, 3, "\0\n\nevent: end");
@@ -125,6 +125,25 @@ test("repeats are dropped, a gap is asked for, and a long task can still be answ
     connector.event(large, number, "x".repeat(1_000_000));
   connector.state(large, "completed");
   assert.equal((await ada.events(large)).length, 16);
+});
+
+test("a report that cannot be read ends no link, and few replies to reads are kept", async (t) => {
+  const cloud = await Cloud.start(t);
+  const { ada } = cloud;
+  const connector = await BareConnector.online(cloud);
+  const task = await connector.runningTask();
+  connector.send({ event: { task_id: task.task_id, number: 1, event: "{" } });
+  connector.state(task, "paused", { approvals: ["[]"] });
+  await ada.when(`tasks/${task.task_id}`, ({ problem }) => /status, "paused"/.test(problem));
+  for (let count = 0; count < 20; count += 1) {
+    const read = await ada.command("runs.get", { task_id: task.task_id });
+    connector.send({ receipt: { command_id: read.id, reply: count ? "[1]" : "{" } });
+    assert.equal((await ada.receipt(read)).state, count ? "done" : "unknown");
+  }
+  assert.equal((await cloud.sql("SELECT FROM commands WHERE operation = 'runs.get'")).length, 16);
+  connector.state(task, "completed");
+  assert.match((await ada.events(task))[0].text, /cannot read/);
+  assert.equal(connector.ending, undefined);
 });
 
 test("a deleted thread leaves no content, and keeps its audit records and its keys", async (t) => {

@@ -129,7 +129,23 @@ test("an edit is approved from a phone, while a replica dies and PostgreSQL rest
   const desk = await open(t, cloud);
   await desk.signIn("ada");
   await desk.link("Add the opening hours").click();
+  // The first try is queued, and its reply is lost.
+  await desk.page.route(
+    "**/commands",
+    (route) =>
+      route
+        .fetch({
+          headers: { ...route.request().headers(), origin: cloud.origin, cookie: cloud.ada.cookie },
+        })
+        .then(() => route.abort()),
+    { times: 1 },
+  );
   await desk.send("Thanks");
+  await desk.sees("cannot be reached");
+  await desk.page.reload();
+  await desk.button("Send").click();
+  await until(async () => (await desk.page.getByLabel("Message").inputValue()) === "");
+  assert.equal((await cloud.ada.get("tasks")).length, 2);
   await sees("You are welcome.");
   assert.match(JSON.stringify(machine.model.requests.at(-1).messages), /Add the opening hours/);
   await page.locator(".offline").waitFor({ state: "detached" });

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
-import { Cloud, held, say, textOf, until, use } from "./support.js";
+import { Cloud, held, PROGRAM, say, textOf, until, use } from "./support.js";
 
 const edit = () => use("filesystem.write", { path: "hours.txt", content: "Open daily.\n" });
 
@@ -129,7 +129,7 @@ test("the server can do no more than the owner's grant and rules allow", async (
     say("Done."),
   ];
   const machine = await cloud.newMachine(turns);
-  machine.configure({ profile: "development", paths: { deny: ["README.md"] } });
+  machine.configure({ access: { profile: "development", paths: { deny: ["README.md"] } } });
   await machine.enroll(
     await cloud.invite(),
     "--scope=runs:execute",
@@ -155,6 +155,62 @@ test("the server can do no more than the owner's grant and rules allow", async (
   assert.doesNotMatch(JSON.stringify(results), /# Shop/);
   assert.equal(results.at(-1).status, "completed");
   assert.equal(existsSync(`${machine.folder}/ran`), false);
+});
+
+test("an enrollment at a terminal leaves approvals to the cloud, and the owner's things private", async (t) => {
+  const cloud = await Cloud.start(t);
+  const machine = await cloud.newMachine([edit(), say("Done.")]);
+  const mcp = { servers: { mail: { command: "true" } } };
+  machine.configure({ mcp });
+  writeFileSync(`${machine.home}/AGENTS.md`, "My private notes", { mode: 0o600 });
+  writeFileSync(`${machine.folder}/AGENTS.md`, "The team's notes");
+  const terminal = cloud.spawn(
+    "script",
+    ["-qec", `exec ${PROGRAM} cloud connect`, "/dev/null"],
+    machine.options,
+    null,
+  );
+  for (const [prompt, line] of [
+    ["Paste the invitation", await cloud.invite()],
+    ["Enroll?", "y"],
+  ]) {
+    await until(() => terminal.stdout.includes(prompt));
+    terminal.child.stdin.write(`${line}\n`);
+  }
+  const [agent] = await cloud.ada.when("agents", ([agent]) => agent?.is_online);
+  assert.match(terminal.stdout, /can approve its own/);
+  assert.deepEqual(
+    agent.tools.filter((name) => /^(mcp|knowledge|agent.delegate)/.test(name)),
+    [],
+  );
+
+  const task = await cloud.ada.command("runs.start", { agent_id: agent.id, prompt: "Go" });
+  await cloud.ada.command("approvals.answer", await cloud.ada.approvalOf(task));
+  await cloud.ada.task(task, "completed");
+  const sent = JSON.stringify(machine.model.requests);
+  assert.deepEqual(
+    [sent.includes("The team's notes"), sent.includes("My private notes")],
+    [true, false],
+  );
+
+  await machine.cli("cloud", "disconnect");
+  machine.configure({
+    sandbox: { backend: "danger_full_access", acknowledgeDangerFullAccess: true },
+  });
+  assert.match(
+    (await machine.cli("cloud", "connect")).error.message,
+    /with a sandbox, and it has none now/,
+  );
+});
+
+test("a connector takes only so many runs, whatever its server allows", async (t) => {
+  const cloud = await Cloud.start(t);
+  const machine = await cloud.machine(Array.from({ length: 32 }, () => held()));
+  for (let count = 0; count < 32; count += 1) {
+    assert.equal((await cloud.ada.receipt(await machine.start())).state, "done");
+    await cloud.sql("UPDATE tasks SET is_active = false");
+  }
+  assert.match((await cloud.ada.receipt(await machine.start())).problem, /32 runs/);
 });
 
 test("an answer counts only for the request that was shown", async (t) => {

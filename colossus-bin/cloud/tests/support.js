@@ -40,7 +40,8 @@ export class Process {
     this.child = spawn(program, args, options);
     this.child.stdout.on("data", (piece) => (this.stdout += piece));
     this.child.stderr.on("data", (piece) => (this.stderr += piece));
-    this.child.stdin.on("error", () => {}).end(input);
+    this.child.stdin.on("error", () => {});
+    if (input !== null) this.child.stdin.end(input);
     this.exit = once(this.child, "close").then(([code]) => ((this.hasEnded = true), code));
   }
 
@@ -292,7 +293,7 @@ export class User {
   }
 
   /** Fills in the provider's forms, and returns the address to which it sends the browser back. */
-  async untilCallback(login) {
+  async untilCallback(login, rewrite = (url) => url) {
     let url = `${this.cloud.origin}/sign-in`;
     while (!url.includes("/sign-in/callback?")) {
       let response = await this.visit(url);
@@ -304,7 +305,7 @@ export class User {
         });
       }
       assert.ok(response.headers.has("location"), await response.text());
-      url = new URL(response.headers.get("location"), url).href;
+      url = rewrite(new URL(response.headers.get("location"), url).href);
     }
     return url;
   }
@@ -389,11 +390,11 @@ class Machine {
     this.configure();
   }
 
-  configure(access = { profile: "development" }) {
+  configure(changes) {
     const document = {
       schemaVersion: 2,
       storage: { location: "home_workspace", path: "state.redb" },
-      access,
+      access: { profile: "development" },
       sandbox: { profile: "workspace-development" },
       providers: { profiles: { main: { kind: "open_ai_compatible", baseUrl: this.model.url } } },
       models: {
@@ -402,6 +403,7 @@ class Machine {
         },
         roles: { primary: "main" },
       },
+      ...changes,
     };
     writeFileSync(join(this.home, "config.yaml"), JSON.stringify(document), { mode: 0o600 });
   }
@@ -410,8 +412,14 @@ class Machine {
 
   /** Starts `colossus` with these arguments. */
   spawn(args, input) {
-    const env = { PATH: process.env.PATH, HOME: this.home, COLOSSUS_HOME: this.home };
-    return this.cloud.spawn(PROGRAM, ["--output=json", ...args], { env, cwd: this.folder }, input);
+    return this.cloud.spawn(PROGRAM, ["--output=json", ...args], this.options, input);
+  }
+
+  get options() {
+    return {
+      env: { PATH: process.env.PATH, HOME: this.home, COLOSSUS_HOME: this.home },
+      cwd: this.folder,
+    };
   }
 
   async cli(...args) {

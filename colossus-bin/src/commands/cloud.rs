@@ -182,12 +182,7 @@ fn describe_review(review: &CloudReview) -> String {
         ("scopes", listed(&review.grant.scopes)),
         ("tools", listed(&review.grant.tools)),
     ]);
-    let mut text = format!("{grant}\nThe server gets all that its own runs read and say here.");
-    if !review.unasked_tools.is_empty() {
-        let tools = listed(&review.unasked_tools);
-        text += &format!("\nwarning: your configuration needs no approval for {tools}");
-    }
-    text
+    format!("{grant}\n{}", review.consequences.join("\n"))
 }
 
 fn describe(status: &CloudStatus) -> String {

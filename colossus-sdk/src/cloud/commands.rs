@@ -101,18 +101,24 @@ impl Operation {
         })
     }
 
-    fn scope(&self) -> Scope {
+    /// What it needs beside `runs:read`. One that only reads needs nothing more.
+    fn scopes(&self) -> &'static [Scope] {
         match self {
-            Self::Start { .. } => Scope::RunsExecute,
-            Self::Steer { .. } | Self::Cancel { .. } => Scope::RunsControl,
-            Self::Approve { .. } => Scope::ApprovalsRespond,
-            Self::Reply { .. } => Scope::PromptsRespond,
+            Self::Start { .. } => &[Scope::RunsExecute],
+            Self::Steer { .. } => &[Scope::RunsExecute, Scope::RunsControl],
+            Self::Cancel { .. } => &[Scope::RunsControl],
+            Self::Approve { .. } => &[Scope::ApprovalsRespond],
+            Self::Reply { .. } => &[Scope::PromptsRespond],
             Self::Get { .. }
             | Self::ListRuns {}
             | Self::ListSessions {}
             | Self::ListMessages { .. }
-            | Self::ListApprovals {} => Scope::RunsRead,
+            | Self::ListApprovals {} => &[],
         }
+    }
+
+    fn is_change(&self) -> bool {
+        !self.scopes().is_empty()
     }
 }
 
@@ -131,7 +137,14 @@ impl Commands {
     /// Has a command carried out, and its receipt sent to `outgoing`.
     pub async fn submit(&self, command: pb::Command, outgoing: Outgoing) {
         // The executor ends only after this queue has gone.
-        let _ = self.queue.send((command, outgoing)).await;
+        let Ok(place) = self.queue.reserve().await else {
+            return;
+        };
+        // The next link must report it, even if it is still in the queue then.
+        if Operation::parse(&command).is_ok_and(|operation| operation.is_change()) {
+            self.executor.note_arrival(&command.id);
+        }
+        place.send((command, outgoing));
     }
 
     pub fn latest_ids(&self) -> Vec<String> {
@@ -165,16 +178,20 @@ impl Executor {
             Ok(operation) => operation,
             Err(error) => return refusal("unknown_operation", error.to_string()),
         };
-        let scope = operation.scope();
-        if self.drivers.local.agent.caller.require(scope).is_err() {
+        let caller = &self.drivers.local.agent.caller;
+        if let Some(scope) = operation
+            .scopes()
+            .iter()
+            .find(|scope| caller.require(**scope).is_err())
+        {
             return refusal(
                 "grant",
                 format!("the machine's owner has not granted {scope}"),
             );
         }
-        let outcome = match scope {
-            Scope::RunsRead => self.execute(operation).await,
-            _ => self.execute_once(&command.id, operation).await,
+        let outcome = match operation.is_change() {
+            false => self.execute(operation).await,
+            true => self.execute_once(&command.id, operation).await,
         };
         match outcome.map(|reply| reply.to_string()) {
             Ok(reply) if reply.len() > MAX_REPLY_BYTES => refusal(
@@ -196,25 +213,31 @@ impl Executor {
         if let Some(reply) = earlier.and_then(|earlier| earlier.reply) {
             return Ok(reply);
         }
-        self.remember(id, None).await?;
+        self.store_received().await?;
         let reply = self.execute(operation).await?;
-        // It has happened, even if that cannot be noted.
-        let _ = self.remember(id, Some(reply.clone())).await;
+        if let Some(known) = lock(&self.received).iter_mut().find(|known| known.id == id) {
+            known.reply = Some(reply.clone());
+        }
+        // It has happened, even if that cannot be stored.
+        let _ = self.store_received().await;
         Ok(reply)
     }
 
-    async fn remember(&self, id: &str, reply: Option<Value>) -> Result<()> {
-        let latest = {
-            let mut received = lock(&self.received);
-            received.retain(|known| known.id != id);
-            if received.len() >= MAX_REMEMBERED {
-                received.pop_front();
-            }
-            let id = clip(id, 64).to_string();
-            received.push_back(Received { id, reply });
-            received.clone()
-        };
-        self.folder.write(COMMANDS, &latest).await
+    fn note_arrival(&self, id: &str) {
+        let mut received = lock(&self.received);
+        if received.iter().any(|known| known.id == id) {
+            return;
+        }
+        if received.len() >= MAX_REMEMBERED {
+            received.pop_front();
+        }
+        let id = clip(id, 64).to_string();
+        received.push_back(Received { id, reply: None });
+    }
+
+    async fn store_received(&self) -> Result<()> {
+        let received = lock(&self.received).clone();
+        self.folder.write(COMMANDS, &received).await
     }
 
     async fn execute(&self, operation: Operation) -> Result<Value> {

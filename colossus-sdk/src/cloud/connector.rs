@@ -35,6 +35,7 @@ struct Connector<'a> {
 pub(crate) async fn run(local: &Local, folder: &CloudFolder) -> Result<()> {
     let _lock = folder.lock().await?;
     let enrollment = folder.enrollment().await?;
+    enrollment.grant.check_sandbox(local)?;
     local.begin_work().await?;
 
     let drivers = Drivers::new(local.for_caller(&enrollment.caller()));
@@ -45,14 +46,20 @@ pub(crate) async fn run(local: &Local, folder: &CloudFolder) -> Result<()> {
         drivers,
         activity: Mutex::default(),
     };
-    tokio::select! {
+    let outcome = tokio::select! {
         error = connector.stay_connected(enrollment) => Err(error),
         outcome = connector.until_disconnected() => outcome,
         () = local.follower.halt.stopped() => Ok(()),
         () = local.agent.runtime.leases.closing().stopped() => {
             Err(Error::new(ErrorKind::Interrupted, "the workspace is closing"))
         }
-    }
+    };
+    // In a worker, they would otherwise outlast a revocation.
+    local
+        .setup
+        .stop_background(connector.drivers.local.agent.caller.id(), None)
+        .await;
+    outcome
 }
 
 impl Connector<'_> {
@@ -85,7 +92,13 @@ impl Connector<'_> {
     /// Serves one link. It returns `Ok` when the certificate is due for renewal.
     async fn connect_once(&self, enrollment: &mut Enrollment) -> Result<()> {
         if enrollment.is_due_for_renewal() {
-            server::renew(self.folder, enrollment).await?;
+            // The old certificate still works, and the renewal is tried again within an hour.
+            if let Err(error) = server::renew(self.folder, enrollment).await {
+                notify(
+                    self.local.follower.events.as_ref(),
+                    format!("the certificate was not renewed: {}", error.message()),
+                );
+            }
         }
         let link = Link::open(enrollment, &self.commands).await?;
         self.note_link(None);
@@ -129,10 +142,7 @@ impl Connector<'_> {
     async fn until_disconnected(&self) -> Result<()> {
         let mut written = Activity::default();
         while !self.folder.has(STOP) {
-            let activity = Activity {
-                running: self.drivers.running_count(),
-                ..lock(&self.activity).clone()
-            };
+            let activity = lock(&self.activity).clone();
             if activity != written {
                 self.publish(&activity, &written).await?;
                 written = activity;

@@ -4,6 +4,7 @@
 //! crash, and after each answer to an approval. Its driver takes it from the queue each time.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -19,12 +20,14 @@ use tokio::sync::{oneshot, watch};
 
 use super::pb;
 use crate::base::task_stopped;
-use crate::call::{Follower, Local, Target};
-use crate::ops;
+use crate::call::{Follower, Local};
 use crate::ops::run_request::RunRequest;
 
 /// How often a run that waits is looked at. The machine's owner may have answered or cancelled it.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Twice what a server lets an agent have. One that asks for more is not trusted with them.
+const MAX_RUNS: usize = 32;
 
 /// The local context of the cloud's runs. A worker lacks it, so it leaves them to the connector,
 /// which alone can pass their questions on.
@@ -41,7 +44,6 @@ pub(super) struct Drivers {
 
 #[derive(Default)]
 struct Driven {
-    is_running: bool,
     /// Why it cannot be taken from the queue.
     problem: Option<String>,
     question: Option<(pb::Question, oneshot::Sender<Option<String>>)>,
@@ -75,31 +77,52 @@ impl Drivers {
         prompt: String,
         session_id: Option<SessionId>,
     ) -> Result<RunInfo> {
+        self.check_room()?;
         let request = RunRequest {
             prompt,
             session_id,
-            idempotency_key: Some(task_id),
             ..RunRequest::default()
         };
-        let target = Target::Local(self.local.clone());
-        let run = ops::runs::queue(&target, request).await?.into_run();
-        self.drive(run.id);
+        let mut new = request.into_new_run(&self.local).await?;
+        // The user's own instructions are private, and a model would repeat them if it were asked.
+        new.instructions = self
+            .local
+            .setup
+            .instructions
+            .without_home()
+            .snapshot(None)
+            .await?;
+        new.origin.rules = self.local.asked_rules.clone();
+        let run = self.local.agent.runner().queue(new, Some(task_id)).await?;
+        self.drive(run.id)?;
         Ok(run)
     }
 
     /// Drives a run to its end, unless that is being done.
-    pub fn drive(self: &Arc<Self>, id: RunId) {
-        let mut runs = lock(&self.runs);
-        if runs.contains_key(&id) {
-            return;
+    pub fn drive(self: &Arc<Self>, id: RunId) -> Result<()> {
+        if lock(&self.runs).contains_key(&id) {
+            return Ok(());
         }
-        runs.insert(id, Driven::default());
+        self.check_room()?;
+        match lock(&self.runs).entry(id) {
+            Entry::Occupied(_) => return Ok(()),
+            Entry::Vacant(place) => place.insert(Driven::default()),
+        };
         let drivers = self.clone();
         tokio::spawn(async move {
             drivers.drive_to_end(id).await;
             lock(&drivers.runs).remove(&id);
             drivers.wake();
         });
+        Ok(())
+    }
+
+    fn check_room(&self) -> Result<()> {
+        if lock(&self.runs).len() < MAX_RUNS {
+            return Ok(());
+        }
+        let cause = format!("the connector has {MAX_RUNS} runs that have not ended");
+        Err(Error::new(ErrorKind::RateLimited, cause).with_remedy("cancel some"))
     }
 
     /// Takes no more runs from the queue. One that is running goes on, until it asks a question.
@@ -113,13 +136,6 @@ impl Drivers {
 
     pub fn changes(&self) -> Changes {
         Changes(self.changes.subscribe())
-    }
-
-    pub fn running_count(&self) -> usize {
-        lock(&self.runs)
-            .values()
-            .filter(|run| run.is_running)
-            .count()
     }
 
     pub fn problem_of(&self, id: RunId) -> Option<String> {
@@ -192,12 +208,10 @@ impl Drivers {
         }));
         let runner = agent.runner().with_terms(self.local.local_terms(None)?)?;
         let mut started = runner.resume(id, None).await?;
-        self.change(id, |run| {
-            run.is_running = true;
-            run.problem = None;
-        });
+        self.change(id, |run| run.problem = None);
 
-        // Nobody could answer it. Once the next connector has resumed it, its model can ask again.
+        // After the connector has closed, nobody can answer a question, so the run goes back to the queue.
+        // Once the next connector has resumed it, its model can ask again.
         let asks_after_closing = async {
             let mut changes = self.changes();
             self.closing.stopped().await;
@@ -236,9 +250,13 @@ impl Changes {
 
 #[async_trait]
 impl Client for RemoteClient {
-    /// The run is parked, so its approval outlasts any link and any process.
     async fn approve(&self, _: Approval) -> Option<Answer> {
         None
+    }
+
+    /// So an approval outlasts any link and any process.
+    fn parks_approvals(&self) -> bool {
+        true
     }
 
     async fn ask(&self, text: String) -> Option<String> {

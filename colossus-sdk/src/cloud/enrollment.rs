@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::nearest;
 use crate::call::Local;
+use crate::config::Backend;
 
 const SCHEME: &str = "colossus-cloud://";
 const MODEL_ROLE: &str = "primary";
@@ -19,6 +20,9 @@ const SCOPES: [Scope; 5] = [
     Scope::PromptsRespond,
     Scope::ApprovalsRespond,
 ];
+/// These tools reach what is the owner's beyond the workspace, also what is added later. So they
+/// are granted only by name.
+const PRIVATE_TOOL_PREFIXES: [&str; 3] = ["mcp.", "mcp_", "knowledge."];
 /// How long before its end a certificate is renewed.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
@@ -32,7 +36,7 @@ pub struct CloudRequest {
     name: Option<String>,
     /// The default is all but `audit:read`. The connector always has `runs:read`.
     scopes: Option<Vec<Scope>>,
-    /// The default is all that the workspace offers now, except `agent.delegate`.
+    /// The default is all that the workspace offers now, except those of MCP servers and of knowledge.
     tools: Option<Vec<String>>,
 }
 
@@ -44,6 +48,8 @@ pub struct CloudGrant {
     pub scopes: Vec<Scope>,
     /// The tools that its runs can call.
     pub tools: Vec<String>,
+    /// Whether it may work here without a sandbox. That is so only if there was none at enrollment.
+    pub is_unconfined: bool,
 }
 
 /// What the owner should confirm before an enrollment.
@@ -56,8 +62,8 @@ pub struct CloudReview {
     pub name: String,
     /// What that server could do.
     pub grant: CloudGrant,
-    /// The granted tools that change things or run commands, and need no approval here.
-    pub unasked_tools: Vec<String>,
+    /// What that means in this workspace, in a sentence each.
+    pub consequences: Vec<String>,
 }
 
 /// Where a control plane is, and how it is recognized.
@@ -77,6 +83,8 @@ pub(crate) struct Invitation {
 pub(crate) struct Enrollment {
     pub server: ServerPin,
     pub agent_id: String,
+    /// It is made here, so that no server can choose to be the caller of an earlier enrollment.
+    pub caller_id: String,
     pub project: String,
     pub name: String,
     pub grant: CloudGrant,
@@ -136,12 +144,14 @@ impl CloudRequest {
         let grant = CloudGrant {
             scopes: self.granted_scopes()?,
             tools: self.granted_tools(&names)?,
+            is_unconfined: is_unconfined(local),
         };
 
         offered.retain(|tool| {
             let acts = !tool.spec.class.is_repeatable();
             acts && tool.decision == Verdict::Allow && grant.tools.contains(&tool.spec.name)
         });
+        let unasked: Vec<_> = offered.iter().map(|tool| &*tool.spec.name).collect();
         let folder = local.setup.workspace.file_name().unwrap_or_default();
         Ok(CloudReview {
             server,
@@ -149,8 +159,8 @@ impl CloudRequest {
                 .name
                 .clone()
                 .unwrap_or_else(|| folder.to_string_lossy().into()),
+            consequences: grant.consequences(local, &unasked),
             grant,
-            unasked_tools: offered.into_iter().map(|tool| tool.spec.name).collect(),
         })
     }
 
@@ -168,7 +178,13 @@ impl CloudRequest {
 
     fn granted_tools(&self, offered: &[&str]) -> Result<Vec<String>> {
         let Some(asked) = &self.tools else {
-            return Ok(offered.iter().map(ToString::to_string).collect());
+            let is_private = |name: &str| {
+                PRIVATE_TOOL_PREFIXES
+                    .iter()
+                    .any(|prefix| name.starts_with(prefix))
+            };
+            let usual = offered.iter().filter(|name| !is_private(name));
+            return Ok(usual.map(ToString::to_string).collect());
         };
         if let Some(unknown) = asked.iter().find(|name| !offered.contains(&name.as_str())) {
             let cause = format!("{unknown:?} is no tool that the cloud can be granted here");
@@ -178,6 +194,49 @@ impl CloudRequest {
         }
         Ok(asked.clone())
     }
+}
+
+impl CloudGrant {
+    /// `unasked` are its tools that act, and that the workspace's rules allow with no approval.
+    fn consequences(&self, local: &Local, unasked: &[&str]) -> Vec<String> {
+        let mut sentences = vec![
+            "The server gets all that its own runs read and say. Your model's bill pays for them."
+                .to_owned(),
+        ];
+        if self.scopes.contains(&Scope::ApprovalsRespond) {
+            sentences.push("It can approve its own runs' edits and commands, without you.".into());
+        }
+        if !unasked.is_empty() {
+            sentences.push(format!(
+                "Your rules need no approval for {}.",
+                unasked.join(", ")
+            ));
+        }
+        if !local.agent.runtime.gateway.command_rules.list().is_empty() {
+            sentences.push("Your standing rules allow their commands for it too.".into());
+        }
+        if self.is_unconfined {
+            sentences.push("There is no sandbox, so its tools can reach all that you can.".into());
+        }
+        sentences
+    }
+
+    /// Fails if the workspace has lost the sandbox that it had when this was granted.
+    pub(super) fn check_sandbox(&self, local: &Local) -> Result<()> {
+        if self.is_unconfined || !is_unconfined(local) {
+            return Ok(());
+        }
+        let cause = "the cloud was granted this workspace with a sandbox, and it has none now";
+        Err(Error::new(ErrorKind::Denied, cause)
+            .with_remedy("turn the sandbox on, or enroll again"))
+    }
+}
+
+fn is_unconfined(local: &Local) -> bool {
+    matches!(
+        local.setup.config.0.sandbox.backend(),
+        Backend::DangerFullAccess | Backend::External
+    )
 }
 
 impl std::fmt::Debug for CloudRequest {
@@ -220,7 +279,7 @@ impl Invitation {
 impl Enrollment {
     /// The caller that has all of the cloud's sessions, and no others.
     pub fn caller(&self) -> Caller {
-        Caller::app(&format!("cloud.{}", self.agent_id))
+        Caller::app(&format!("cloud.{}", self.caller_id))
             .scopes(self.grant.scopes.clone())
             .roles([MODEL_ROLE])
             .tools(self.grant.tools.clone())

@@ -34,8 +34,7 @@ pub struct CloudStatus {
     pub state: CloudState,
     /// Why it is not connected, or why the enrollment has ended.
     pub problem: Option<String>,
-    /// How many runs the connector is driving.
-    pub running: usize,
+
     /// The host and the port that it dials.
     pub server: Option<String>,
     /// The project's name.
@@ -73,7 +72,6 @@ pub enum CloudState {
 pub(super) struct Activity {
     pub is_connected: bool,
     pub problem: Option<String>,
-    pub running: usize,
 }
 
 /// The folder `cloud`, in that of the workspace's worker. No tool can reach it.
@@ -193,7 +191,7 @@ impl CloudFolder {
         Ok(CloudStatus {
             state,
             problem: ending.or(activity.problem),
-            running: activity.running,
+
             server: Some(enrollment.server.address),
             project: Some(enrollment.project),
             name: Some(enrollment.name),

@@ -31,6 +31,8 @@ struct Reporter {
     joined: Option<(String, RunEvent)>,
     /// The part of those that has not been shown, and when it is to be.
     live: Option<(String, Instant)>,
+    /// The number of the event after which text was last shown.
+    shown_after: Option<u64>,
     last_state: Option<pb::TaskState>,
 }
 
@@ -48,6 +50,7 @@ pub(super) async fn report(
         cursor: follow.cursor,
         joined: None,
         live: None,
+        shown_after: None,
         last_state: None,
     };
     match reporter.report_run(&follow.run_id).await {
@@ -67,7 +70,7 @@ impl Reporter {
         let records = self.drivers.local.agent.records();
         let mut changes = self.drivers.changes();
         let mut watch = records.watch(id, self.cursor.as_deref()).await?;
-        self.drivers.drive(id);
+        self.drivers.drive(id)?;
         self.send_open_state(id).await?;
         loop {
             let live_time = self.live.as_ref().map(|(_, time)| *time);
@@ -138,6 +141,7 @@ impl Reporter {
         let live = pb::LiveText {
             task_id: self.task_id.clone(),
             after: self.number,
+            is_first: self.shown_after.replace(self.number) != Some(self.number),
             text,
         };
         self.outgoing.send(from_connector::Kind::Text(live)).await
@@ -174,18 +178,18 @@ impl Reporter {
     async fn send_open_state(&mut self, id: RunId) -> Result<()> {
         let status = self.drivers.local.agent.records().run(id).await?.status;
         let mut state = self.bare_state(status);
+        state.problem = self.drivers.problem_of(id);
         match status {
-            RunStatus::Queued => state.problem = self.drivers.problem_of(id),
+            RunStatus::Queued => {}
             RunStatus::Running => state.question = self.drivers.question_of(id),
             RunStatus::Waiting => {
-                for mut approval in self
+                for approval in self
                     .drivers
                     .approvals_of(id)
                     .await?
                     .into_iter()
                     .take(MAX_APPROVALS)
                 {
-                    approval.proposed_rules.clear();
                     let approval = to_json(&approval)?;
                     if approval.len() <= MAX_ITEM_BYTES {
                         state.approvals.push(approval);

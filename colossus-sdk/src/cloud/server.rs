@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use colossus_core::agent::new_id;
 use colossus_core::contracts::{Error, ErrorKind, Result, Timestamp};
+use colossus_core::domain::clip;
 use hyper_util::rt::TokioIo;
 use rcgen::{CertificateParams, KeyPair};
 use rustls::pki_types::pem::PemObject;
@@ -14,6 +16,7 @@ use tonic::{Code, Response, Status};
 
 use super::enrollment::{CloudReview, Enrollment, Invitation, ServerPin};
 use super::folder::{CloudFolder, ENROLLMENT, NEXT_KEY};
+use super::pb::enrollment_service_client::EnrollmentServiceClient;
 use super::pb::{self, connector_service_client::ConnectorServiceClient};
 use crate::grpc::endpoint;
 use crate::grpc::tls::{ClientIdentity, pinned_tls};
@@ -21,7 +24,9 @@ use crate::grpc::tls::{ClientIdentity, pinned_tls};
 /// The longest that each step of connecting may take.
 const STEP_TIME: Duration = Duration::from_secs(10);
 
-type Client = ConnectorServiceClient<Channel>;
+const MAX_NAME_BYTES: usize = 512;
+/// The largest reply that has a certificate.
+const MAX_CERTIFICATE_BYTES: usize = 16 << 10;
 
 /// Spends an invitation, and stores the enrollment. The caller holds the folder's lock.
 pub(crate) async fn enroll(
@@ -45,12 +50,19 @@ pub(crate) async fn enroll(
             .collect(),
         tools: review.grant.tools.clone(),
     };
-    let enrolled = answer(dial(&invitation.server, None).await?.enroll(request)).await?;
+    let client = EnrollmentServiceClient::new(dial(&invitation.server, None).await?);
+    let enrolled = answer(
+        client
+            .max_decoding_message_size(MAX_CERTIFICATE_BYTES)
+            .enroll(request),
+    )
+    .await?;
     let certificate = enrolled.certificate.unwrap_or_default();
     let enrollment = Enrollment {
         server: invitation.server,
-        agent_id: enrolled.agent_id,
-        project: enrolled.project,
+        agent_id: clip(&enrolled.agent_id, MAX_NAME_BYTES).into(),
+        caller_id: new_id(),
+        project: clip(&enrolled.project, MAX_NAME_BYTES).into(),
         name: review.name,
         grant: review.grant,
         key: key.serialize_pem(),
@@ -68,7 +80,13 @@ pub(super) async fn renew(folder: &CloudFolder, enrollment: &mut Enrollment) -> 
     let request = pb::RenewRequest {
         request: signing_request(&key)?,
     };
-    let certificate = answer(dial_as(enrollment).await?.renew(request)).await?;
+    let client = dial_as(enrollment).await?;
+    let certificate = answer(
+        client
+            .max_decoding_message_size(MAX_CERTIFICATE_BYTES)
+            .renew(request),
+    )
+    .await?;
     let renewed = Enrollment {
         key: key.serialize_pem(),
         expires_at: expiry_of(&certificate),
@@ -93,13 +111,15 @@ pub(crate) async fn revoke(enrollment: &Enrollment) -> Result<()> {
 }
 
 /// Connects with the agent's certificate.
-pub(super) async fn dial_as(enrollment: &Enrollment) -> Result<Client> {
+pub(super) async fn dial_as(enrollment: &Enrollment) -> Result<ConnectorServiceClient<Channel>> {
     let identity = ClientIdentity {
         certificate: CertificateDer::from_pem_slice(enrollment.certificate.as_bytes())
             .map_err(unusable_key)?,
         key: PrivateKeyDer::from_pem_slice(enrollment.key.as_bytes()).map_err(unusable_key)?,
     };
-    dial(&enrollment.server, Some(identity)).await
+    Ok(ConnectorServiceClient::new(
+        dial(&enrollment.server, Some(identity)).await?,
+    ))
 }
 
 /// Waits for the server's answer to a call.
@@ -128,7 +148,7 @@ pub(super) fn unreachable(cause: impl std::fmt::Display) -> Error {
     .with_remedy("check the network and the server")
 }
 
-async fn dial(server: &ServerPin, identity: Option<ClientIdentity>) -> Result<Client> {
+async fn dial(server: &ServerPin, identity: Option<ClientIdentity>) -> Result<Channel> {
     let tls = pinned_tls(server.certificate_sha256.clone(), identity)?;
     // The pin decides on trust. The name is for a proxy that routes by it.
     let host = server.address.rsplit_once(':').map_or("", |(host, _)| host);
@@ -155,7 +175,7 @@ async fn dial(server: &ServerPin, identity: Option<ClientIdentity>) -> Result<Cl
     let connect = move |_| std::future::ready(connection.take().ok_or("the connection is lost"));
     let endpoint = endpoint();
     let channel = in_time(endpoint.connect_with_connector(tower::service_fn(connect))).await?;
-    Ok(Client::new(channel.map_err(unreachable)?))
+    channel.map_err(unreachable)
 }
 
 async fn in_time<T>(step: impl Future<Output = T>) -> Result<T> {

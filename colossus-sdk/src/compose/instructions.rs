@@ -9,6 +9,7 @@ use crate::base::blocking;
 use crate::home::{INSTRUCTIONS_FILE, Links, read_instructions};
 
 /// Where a run's instructions come from, weakest first.
+#[derive(Clone)]
 pub(crate) struct InstructionFiles {
     /// Colossus's own text, if runs get it.
     pub built_in: Option<String>,
@@ -21,6 +22,13 @@ pub(crate) struct InstructionFiles {
 }
 
 impl InstructionFiles {
+    /// The same sources, but for the user's own `AGENTS.md`.
+    #[cfg(feature = "cloud")]
+    pub fn without_home(&self) -> Arc<Self> {
+        let mut others = self.clone();
+        others.folders.retain(|(label, _)| *label != "home");
+        Arc::new(others)
+    }
     /// Reads the instructions for one run, and ends them with the run's `own`. The run keeps them
     /// whatever happens to the files.
     pub async fn snapshot(self: Arc<Self>, own: Option<String>) -> Result<Instructions> {

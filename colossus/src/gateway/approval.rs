@@ -172,7 +172,7 @@ impl EffectContext {
     }
 
     /// Asks the run's client or else the host's approver. If only a client could answer and it does
-    /// not, the approval is deferred.
+    /// not, the approval is deferred. So it is if the client asks for that.
     async fn ask_person(
         &self,
         approval: &Approval,
@@ -192,7 +192,12 @@ impl EffectContext {
         {
             return Ok(answer);
         }
-        let Some(approver) = &self.gateway.approver else {
+        let is_parked = self
+            .terms
+            .client
+            .as_ref()
+            .is_some_and(|client| client.parks_approvals());
+        let Some(approver) = self.gateway.approver.as_ref().filter(|_| !is_parked) else {
             return Err(self.defer(approval, consent));
         };
         let answered = catch_panic(async { Ok(approver.answer(approval.clone()).await) }).await;

@@ -37,6 +37,11 @@ pub trait Client: Send + Sync + 'static {
     /// Asks for an approval. Returns `None` if the client is gone or does not answer approvals.
     async fn approve(&self, approval: Approval) -> Option<Answer>;
 
+    /// Whether an approval that it does not answer is parked, even if the host has an approver.
+    fn parks_approvals(&self) -> bool {
+        false
+    }
+
     /// Puts a model's question to the user. Returns `None` if nobody answers.
     async fn ask(&self, question: String) -> Option<String>;
 }

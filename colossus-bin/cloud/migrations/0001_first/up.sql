@@ -113,6 +113,8 @@ CREATE TABLE tasks (
     run_id text,
     -- These have the type `json`, because `jsonb` cannot hold a NUL that a tool has printed.
     approvals json NOT NULL DEFAULT '[]',
+        -- The whole of those approvals, as a JSON array. Lists do not read it.
+    approval_bodies text NOT NULL DEFAULT '[]',
     question json,
     needs_answer boolean NOT NULL DEFAULT false,
     last_number bigint NOT NULL DEFAULT 0,
@@ -144,12 +146,14 @@ CREATE TABLE commands (
     -- The approval or the question that it answers.
     answers text,
     state text NOT NULL DEFAULT 'queued',
-    reply json,
+        only_reads boolean NOT NULL,
+    reply text,
     problem_kind text,
     problem text,
     created_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX commands_by_task ON commands (task_id, id);
+CREATE INDEX reading_commands ON commands (agent_id, id) WHERE only_reads;
 
 -- A row lasts until its command has a receipt.
 CREATE TABLE outbox (

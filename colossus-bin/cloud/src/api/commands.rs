@@ -5,6 +5,7 @@ use diesel::prelude::*;
 use diesel_async::RunQueryDsl;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -17,7 +18,7 @@ use crate::http::Call;
 use crate::problem::{Kind, Problem, Result};
 use crate::work::agents::{Locked, lock_in};
 use crate::work::commands::{NewCommand, next_position, outbox_of};
-use crate::work::{self, Operation};
+use crate::work::{self, Actor, Operation};
 
 const MAX_ACTIVE_TASKS: usize = 16;
 const MAX_TEXT_CHARS: usize = 64_000;
@@ -90,12 +91,12 @@ pub struct Queued {
     thread_id: Option<Uuid>,
 }
 
-#[derive(Queryable, Serialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct Receipt {
     #[serde(flatten)]
     command: Command,
-    /// The agent's reply. That to a list is kept for an hour.
-    reply: Option<Value>,
+    /// The agent's reply. An agent's latest 16 reads are kept, for an hour.
+    reply: Option<Box<RawValue>>,
 }
 
 /// A request that the user's roles allow, before the agent's grant is known.
@@ -193,7 +194,9 @@ pub(super) async fn show(call: &mut Call, _: Nothing) -> Result<Receipt> {
         .filter(commands::project_id.eq(call.project));
     let command = command.select((Command::as_select(), commands::reply));
     let found = command.first(&mut *call.db).await.optional()?;
-    let (command, reply) = found.ok_or_else(|| Problem::not_found("command"))?;
+    let (command, reply): (_, Option<String>) =
+        found.ok_or_else(|| Problem::not_found("command"))?;
+    let reply = reply.map(RawValue::from_string).transpose()?;
     Ok(Receipt { command, reply })
 }
 
@@ -238,7 +241,7 @@ impl Asking<'_> {
             tasks::agent_id.eq(agent.id),
             tasks::thread_id.eq(thread),
             tasks::position.eq(next_position(db, &agent).await?),
-            tasks::author.eq(&self.call.user.name),
+            tasks::author.eq(Actor::from(&self.call.user).name),
             tasks::prompt.eq(prompt),
         );
         let task = diesel::insert_into(tasks::table)
@@ -294,22 +297,27 @@ impl Asking<'_> {
         let agent_id = find_task(self.call, task).await?.agent_id;
         let agent = lock_in(&mut self.call.db, self.call.project, agent_id).await?;
         let outbox = outbox_of(&mut self.call.db, &agent).await?;
-        let unsent_start = outbox.iter().find(|waiting| {
-            let command = &waiting.command;
-            command.task_id == Some(task)
-                && command.operation == Operation::Start
-                && !waiting.may_have_arrived()
-        });
-        let Some(start) = unsent_start else {
-            let (agent, task) = self.active_task(task).await?;
-            return self.send(&agent, Some(&task), json!({})).await;
+        let waiting_for = |operation| {
+            let mut own = outbox
+                .iter()
+                .filter(|waiting| waiting.command.task_id == Some(task));
+            own.find(|waiting| waiting.command.operation == operation)
         };
-        self.call
-            .record("runs.withdraw", start.command.id, &format!("task {task}"))
-            .await?;
-        work::tasks::end(&mut self.call.db, &agent, task, TaskStatus::Withdrawn, None).await?;
+        let unsent_start = waiting_for(Operation::Start).filter(|start| !start.may_have_arrived());
+        let id = if let Some(start) = unsent_start {
+            self.call
+                .record("runs.withdraw", start.command.id, &format!("task {task}"))
+                .await?;
+            work::tasks::end(&mut self.call.db, &agent, task, TaskStatus::Withdrawn, None).await?;
+            start.command.id
+        } else if let Some(earlier) = waiting_for(Operation::Cancel) {
+            earlier.command.id
+        } else {
+            let (agent, task) = self.active_task(task).await?;
+            self.send(&agent, Some(&task), json!({})).await?.id
+        };
         Ok(Queued {
-            id: start.command.id,
+            id,
             task_id: Some(task),
             thread_id: Some(find_task(self.call, task).await?.thread_id),
         })
@@ -375,8 +383,11 @@ impl Asking<'_> {
                 "the agent has been revoked; start a thread on another",
             ));
         }
-        let (_, scope) = self.operation.needs();
-        if !agent.scopes.iter().any(|granted| granted == scope) {
+        let (_, scopes) = self.operation.needs();
+        if let Some(scope) = scopes
+            .iter()
+            .find(|scope| !agent.scopes.iter().any(|granted| granted == *scope))
+        {
             let message = format!(
                 "the machine's owner has not granted {scope}; ask them to enroll it again with that"
             );

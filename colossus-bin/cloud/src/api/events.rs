@@ -8,6 +8,7 @@ use diesel_async::RunQueryDsl;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::db::schema::{events, tasks};
+use crate::db::signals::Heard;
 use crate::http::{Call, Stream};
 use crate::problem::Result;
 
@@ -16,8 +17,12 @@ const POLL_INTERVAL: Duration = Duration::from_secs(5);
 /// A project's stream says `changed` this often in any case, since a lease expires with no signal.
 const MAX_QUIET: Duration = Duration::from_secs(15);
 /// It says so no more often than this, since each has its page read its lists.
-const MIN_QUIET: Duration = Duration::from_millis(400);
-const BATCH_EVENTS: i64 = 32;
+const MIN_QUIET: Duration = Duration::from_secs(1);
+const BATCH_EVENTS: i64 = 256;
+/// A batch ends with the event that takes it past this.
+const BATCH_BYTES: i32 = 256 << 10;
+
+diesel::define_sql_function!(fn octet_length(text: diesel::sql_types::Text) -> diesel::sql_types::Integer);
 
 pub(super) async fn find_task(call: &mut Call, (): ()) -> Result<()> {
     super::threads::find_task(call, call.id).await.map(drop)
@@ -32,7 +37,7 @@ pub(super) async fn of_task(stream: Stream) -> Result<()> {
     let mut last_number = stream.last_event_id;
     loop {
         let (is_active, batch) = read_events(&stream, last_number).await?;
-        let is_full = batch.len() as i64 == BATCH_EVENTS;
+        let has_events = !batch.is_empty();
         for (number, event) in batch {
             stream
                 .send(
@@ -44,14 +49,14 @@ pub(super) async fn of_task(stream: Stream) -> Result<()> {
                 .await?;
             last_number = number;
         }
-        if is_full {
+        if has_events {
             continue;
         }
         if !is_active {
             return stream.send(Event::default().event("end").data("{}")).await;
         }
         let next_poll = Instant::now() + POLL_INTERVAL;
-        while let Ok(Some(live)) = timeout_at(next_poll, signals.next()).await {
+        while let Ok(Heard::Text(live)) = timeout_at(next_poll, signals.next()).await {
             if live.after == last_number.unsigned_abs() {
                 stream
                     .send(
@@ -76,13 +81,32 @@ async fn read_events(stream: &Stream, after: i64) -> Result<(bool, Vec<(i64, Str
         .first(db)
         .await
         .optional()?;
-    let batch = events::table
+    let later = events::table
         .filter(events::task_id.eq(stream.id))
         .filter(events::number.gt(after))
-        .order(events::number)
+        .order(events::number);
+    let sizes: Vec<i32> = later
         .limit(BATCH_EVENTS)
-        .select((events::number, events::event));
-    Ok((is_active == Some(true), batch.load(db).await?))
+        .select(octet_length(events::event))
+        .load(db)
+        .await?;
+    let mut bytes = 0;
+    let count = sizes.iter().take_while(|size| {
+        let has_room = bytes < BATCH_BYTES;
+        bytes += **size;
+        has_room
+    });
+    let batch = match count.count() {
+        0 => Vec::new(),
+        count => {
+            later
+                .limit(count as i64)
+                .select((events::number, events::event))
+                .load(db)
+                .await?
+        }
+    };
+    Ok((is_active == Some(true), batch))
 }
 
 pub(super) async fn of_project(stream: Stream) -> Result<()> {

@@ -41,6 +41,7 @@ pub fn routes() -> Routes {
     routes.add(delete("/projects/{project}/threads/{id}", Some(Administer), "Deletes a thread's content from the server."), threads::delete);
     routes.add(get("/projects/{project}/tasks", Some(Read), "Lists the tasks, newest first."), threads::tasks);
     routes.add(get("/projects/{project}/tasks/{id}", Some(Read), "Describes a task."), threads::task);
+    routes.add(get("/projects/{project}/tasks/{id}/approvals", Some(Read), "Lists a task's open approvals, each with its exact diff or command."), threads::approvals);
 
     let queue = post("/projects/{project}/commands", Some(Read), "Queues an operation, which may need a further role. Success means only that it is queued.");
     routes.add(Route { status: StatusCode::ACCEPTED, ..queue }, commands::queue);

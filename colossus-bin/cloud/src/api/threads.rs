@@ -6,6 +6,7 @@ use diesel::prelude::*;
 use diesel_async::RunQueryDsl;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use super::{Changed, Limit, Nothing};
@@ -182,6 +183,16 @@ pub(super) async fn task(call: &mut Call, _: Nothing) -> Result<TaskState> {
         .await?
         .pop()
         .ok_or_else(|| Problem::not_found("task"))
+}
+
+pub(super) async fn approvals(call: &mut Call, _: Nothing) -> Result<Box<RawValue>> {
+    let id = find_task(call, call.id).await?.id;
+    let bodies = tasks::table
+        .find(id)
+        .select(tasks::approval_bodies)
+        .first(&mut *call.db)
+        .await?;
+    Ok(RawValue::from_string(bodies)?)
 }
 
 async fn with_commands(call: &mut Call, tasks: Vec<Task>) -> Result<Vec<TaskState>> {

@@ -177,7 +177,7 @@ pub async fn authenticate(
         .await
         .optional()?
         .ok_or_else(unknown)?;
-    replica.check_rate(Requester::Known(id))?;
+    replica.check_rate(Requester::Agent(id))?;
     let agent = lock(db, id).await?;
     if agent.is_revoked {
         return Err(revoked());

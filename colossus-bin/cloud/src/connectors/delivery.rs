@@ -7,22 +7,42 @@ use uuid::Uuid;
 
 use super::{Lease, pb};
 use crate::db::Connection;
-use crate::db::records::Command;
+use crate::db::records::{Command, TaskStatus};
 use crate::db::schema::{commands, outbox, tasks, threads};
 use crate::problem::Result;
 use crate::work::Operation;
 use crate::work::agents::Locked;
 use crate::work::commands::{Outcome, outbox_of, settle};
-use crate::work::tasks::{Progress, active_of};
+use crate::work::tasks::{Progress, active_of, end};
 
+/// A connector reports no more of its commands than this.
+const MAX_REPORTED: usize = 256;
 /// No link has this generation, so a command that is marked with it is sent again.
 const EARLIER_GENERATION: i64 = 0;
 
 /// Settles, as a new link begins, the commands that must not be sent on it.
 pub async fn review_outbox(db: &mut Connection, agent: &Locked, hello: &pb::Hello) -> Result<()> {
-    for waiting in outbox_of(db, agent).await? {
+    let all = outbox_of(db, agent).await?;
+    let is_cancelled = |task| {
+        all.iter().any(|other| {
+            other.command.task_id == Some(task) && other.command.operation == Operation::Cancel
+        })
+    };
+    for waiting in &all {
         let command = &waiting.command;
-        if waiting.is_held && !hello.command_ids.contains(&command.id.to_string()) {
+        let is_reported = hello.command_ids.contains(&command.id.to_string());
+        if waiting.is_held && !is_reported && hello.command_ids.len() >= MAX_REPORTED {
+            let too_old =
+                "the server was restored from a backup that is older than what the agent remembers";
+            settle(db, agent, command, Outcome::Unknown(too_old)).await?;
+        } else if let Some(task) = command.task_id
+            && command.operation == Operation::Start
+            && !is_reported
+            && is_cancelled(task)
+        {
+            // It was sent on a link that had died, and must not start now only to be cancelled.
+            end(db, agent, task, TaskStatus::Withdrawn, None).await?;
+        } else if waiting.is_held && !is_reported {
             let message = "the server was restored from a backup, and the agent has no record of this; \
                            send it again if it is still wanted";
             settle(db, agent, command, Outcome::refused("restored", message)).await?;

@@ -180,6 +180,7 @@ impl Link {
         }
         let live = LiveText {
             after: text.after,
+            is_first: text.is_first,
             text: text.text,
         };
         signals::send_live_text(&mut *self.replica.database.connection().await?, task, &live).await

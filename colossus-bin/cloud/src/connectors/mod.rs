@@ -16,12 +16,14 @@ use std::time::Duration;
 
 use futures_util::stream::BoxStream;
 use tokio::net::TcpListener;
+use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status, Streaming};
 
 pub use leases::{Lease, keep_leases};
 use pb::connector_service_server::{ConnectorService, ConnectorServiceServer};
+use pb::enrollment_service_server::{EnrollmentService, EnrollmentServiceServer};
 
 use crate::keys::sha256_hex;
 use crate::problem::{Kind, Problem, Result};
@@ -33,11 +35,20 @@ const MAX_SILENCE: Duration = HEARTBEAT.saturating_mul(3);
 /// Room for a task's state with eight approvals of 1 MiB.
 const MAX_MESSAGE_BYTES: usize = 9 << 20;
 
+const MAX_ENROLLMENT_BYTES: usize = 128 << 10;
+
 struct Service(Arc<Replica>);
 
 pub async fn serve(replica: Arc<Replica>, listener: TcpListener) -> Result<()> {
+    let enrollment = EnrollmentServiceServer::new(Service(replica.clone()))
+        .max_decoding_message_size(MAX_ENROLLMENT_BYTES);
     let service = ConnectorServiceServer::new(Service(replica.clone()))
         .max_decoding_message_size(MAX_MESSAGE_BYTES);
+    // This runs before a message is read, so only an agent can send a large one.
+    let service = InterceptedService::new(service, |request: Request<()>| {
+        fingerprint_of(&request)?;
+        Ok(request)
+    });
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
     Server::builder()
         .tls_config(replica.keys.connector_tls())
@@ -45,6 +56,7 @@ pub async fn serve(replica: Arc<Replica>, listener: TcpListener) -> Result<()> {
         .max_concurrent_streams(4)
         .http2_keepalive_interval(Some(MAX_SILENCE * 2))
         .timeout(MAX_SILENCE)
+        .add_service(enrollment)
         .add_service(service)
         .serve_with_incoming_shutdown(incoming, replica.draining.cancelled())
         .await
@@ -52,9 +64,7 @@ pub async fn serve(replica: Arc<Replica>, listener: TcpListener) -> Result<()> {
 }
 
 #[tonic::async_trait]
-impl ConnectorService for Service {
-    type LinkStream = BoxStream<'static, Result<pb::ToConnector, Status>>;
-
+impl EnrollmentService for Service {
     async fn enroll(
         &self,
         request: Request<pb::EnrollRequest>,
@@ -66,6 +76,11 @@ impl ConnectorService for Service {
             certificates::enroll(&self.0, request.into_inner()).await?,
         ))
     }
+}
+
+#[tonic::async_trait]
+impl ConnectorService for Service {
+    type LinkStream = BoxStream<'static, Result<pb::ToConnector, Status>>;
 
     async fn renew(
         &self,

@@ -1,15 +1,19 @@
 //! Stores what a connector reports. It can report only on its own agent's commands and tasks.
+//!
+//! A report that cannot be read is noted in its place. Ending the link would only bring it again.
 
 use diesel::prelude::*;
 use diesel_async::RunQueryDsl;
-use serde_json::{Value, json};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use uuid::Uuid;
 
 use super::pb::{self, receipt};
 use crate::db::records::{Command, TaskStatus};
 use crate::db::schema::{agents, commands, events, tasks};
 use crate::db::{Connection, signals, storable};
-use crate::problem::{Problem, Result};
+use crate::problem::Result;
 use crate::work::agents::Locked;
 use crate::work::commands::{Outcome, settle};
 use crate::work::tasks::{Progress, end};
@@ -17,9 +21,23 @@ use crate::work::tasks::{Progress, end};
 /// A task keeps no more events, and no more bytes of them, than these.
 const MAX_EVENTS: i64 = 4096;
 const MAX_STORED_BYTES: i64 = 16 << 20;
-const MAX_EVENT_BYTES: usize = 1 << 20;
+/// The largest event or approval.
+const MAX_ITEM_BYTES: usize = 1 << 20;
+const MAX_APPROVALS: usize = 8;
+const MAX_READ_REPLY_BYTES: usize = 4 << 20;
+const MAX_CHANGE_REPLY_BYTES: usize = 1024;
+const MAX_QUESTION_CHARS: usize = 4000;
+const MAX_ID_CHARS: usize = 128;
+const UNREADABLE_EVENT: &str = r#"{"type":"notice","text":"The server cannot read an event."}"#;
 const MAX_PROBLEM_CHARS: usize = 4096;
 const MAX_CURSOR_CHARS: usize = 256;
+
+/// What lists have of an approval.
+#[derive(Serialize, Deserialize)]
+struct ApprovalName {
+    id: String,
+    request_hash: String,
+}
 
 /// What became of an event.
 pub enum Arrival {
@@ -71,12 +89,17 @@ pub async fn store_receipt(
     else {
         return Ok(());
     };
+    let max_bytes = if command.operation.only_reads() {
+        MAX_READ_REPLY_BYTES
+    } else {
+        MAX_CHANGE_REPLY_BYTES
+    };
     let outcome = match receipt.outcome {
-        Some(receipt::Outcome::Reply(reply)) => Outcome::Done(serde_json::from_str(&reply)?),
+        Some(receipt::Outcome::Reply(reply)) if is_json(&reply, max_bytes) => Outcome::Done(reply),
         Some(receipt::Outcome::Refusal(refusal)) => {
             Outcome::refused(&refusal.kind, &refusal.message)
         }
-        None => Outcome::Unknown("the agent's receipt has no outcome"),
+        _ => Outcome::Unknown("the server cannot read the agent's receipt"),
     };
     settle(db, agent, &command, outcome).await
 }
@@ -94,11 +117,11 @@ pub async fn store_event(
         let gap = follow(&task).filter(|_| event.number > number.unsigned_abs());
         return Ok(gap.map_or(Arrival::Dropped, Arrival::Gap));
     }
-    if event.event.len() > MAX_EVENT_BYTES {
-        return Err(Problem::invalid("an event is over 1 MiB"));
-    }
-    // Written again, it is one line, whatever was sent. A browser's stream relies on that.
-    let text = serde_json::from_str::<Value>(&event.event)?.to_string();
+    let text = match is_json(&event.event, MAX_ITEM_BYTES) {
+        // In JSON, a line break is only space. A browser's stream needs each event on one line.
+        true => event.event.replace(['\n', '\r'], " "),
+        false => UNREADABLE_EVENT.into(),
+    };
     let stored_bytes = task.stored_bytes + text.len() as i64;
     let is_cut = task.is_cut || number > MAX_EVENTS || stored_bytes > MAX_STORED_BYTES;
     if !is_cut {
@@ -131,37 +154,41 @@ pub async fn store_state(db: &mut Connection, agent: &Locked, state: pb::TaskSta
     let Some(task) = running_task(db, agent, &state.task_id).await? else {
         return Ok(());
     };
+    let mut problem = state
+        .problem
+        .map(|problem| storable(&problem, MAX_PROBLEM_CHARS));
     let status = match state.status.parse() {
         // A run's own queue is on its machine.
         Ok(TaskStatus::Queued) => TaskStatus::Accepted,
         Ok(TaskStatus::Withdrawn) | Err(_) => {
-            return Err(Problem::invalid(
-                "a run has a status that this server does not know",
+            problem = Some(format!(
+                "the server does not know the run's status, {:?}",
+                storable(&state.status, MAX_ID_CHARS)
             ));
+            TaskStatus::Accepted
         }
         Ok(status) => status,
     };
-    let problem = state
-        .problem
-        .map(|problem| storable(&problem, MAX_PROBLEM_CHARS));
     if !status.is_active() {
         return end(db, agent, task.id, status, problem.as_deref()).await;
     }
 
-    let approvals = state
+    let (names, bodies): (Vec<_>, Vec<_>) = state
         .approvals
         .iter()
-        .map(|approval| serde_json::from_str(approval));
-    let approvals: Vec<Value> = approvals.collect::<Result<_, _>>()?;
-    let question = state
-        .question
-        .map(|question| json!({"id": question.id, "text": question.text}));
+        .take(MAX_APPROVALS)
+        .filter_map(|body| Some((name_of_approval(body)?, body.as_str())))
+        .unzip();
+    let question = state.question.map(|question| {
+        json!({"id": storable(&question.id, MAX_ID_CHARS), "text": storable(&question.text, MAX_QUESTION_CHARS)})
+    });
     diesel::update(tasks::table.find(task.id))
         .set((
             tasks::status.eq(status),
             tasks::problem.eq(problem),
-            tasks::needs_answer.eq(!approvals.is_empty() || question.is_some()),
-            tasks::approvals.eq(Value::from(approvals)),
+            tasks::needs_answer.eq(!names.is_empty() || question.is_some()),
+            tasks::approvals.eq(json!(names)),
+            tasks::approval_bodies.eq(format!("[{}]", bodies.join(","))),
             tasks::question.eq(question),
         ))
         .execute(db)
@@ -180,4 +207,14 @@ pub async fn store_problem(
         .execute(db)
         .await?;
     signals::wake(db, agent.project_id).await
+}
+
+fn is_json(text: &str, max_bytes: usize) -> bool {
+    text.len() <= max_bytes && serde_json::from_str::<IgnoredAny>(text).is_ok()
+}
+
+fn name_of_approval(body: &str) -> Option<ApprovalName> {
+    let name: ApprovalName = serde_json::from_str(body).ok()?;
+    let is_short = name.id.len().max(name.request_hash.len()) <= MAX_ID_CHARS;
+    (is_short && body.len() <= MAX_ITEM_BYTES).then_some(name)
 }

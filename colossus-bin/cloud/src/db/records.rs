@@ -143,7 +143,7 @@ pub struct Task {
     pub status: TaskStatus,
     pub problem: Option<String>,
     pub run_id: Option<String>,
-    /// Those that its run is parked for, as the operation `approvals.list` has them.
+    /// The `id` and the `request_hash` of each approval that its run is parked for.
     pub approvals: Value,
     /// The `id` and the `text` of what its model asks.
     pub question: Option<Value>,

@@ -31,13 +31,22 @@ pub struct LiveText {
     /// The number of the event before it.
     pub after: u64,
     pub text: String,
+    /// It replaces any earlier pieces.
+    pub is_first: bool,
+}
+
+/// What a reader is woken by.
+#[derive(Clone)]
+pub enum Heard {
+    Change,
+    Text(Arc<LiveText>),
 }
 
 /// This replica's readers, by the id of what they read.
 #[derive(Default)]
-pub struct Signals(Mutex<HashMap<Uuid, broadcast::Sender<Option<Arc<LiveText>>>>>);
+pub struct Signals(Mutex<HashMap<Uuid, broadcast::Sender<Heard>>>);
 
-pub struct Subscription(broadcast::Receiver<Option<Arc<LiveText>>>);
+pub struct Subscription(broadcast::Receiver<Heard>);
 
 /// Wakes the readers of `id`, once the connection's transaction has committed.
 pub async fn wake(db: &mut Connection, id: Uuid) -> Result<()> {
@@ -46,9 +55,10 @@ pub async fn wake(db: &mut Connection, id: Uuid) -> Result<()> {
 
 pub async fn send_live_text(db: &mut Connection, task: Uuid, live: &LiveText) -> Result<()> {
     let letters: Vec<char> = live.text.chars().collect();
-    for piece in letters.chunks(MAX_LIVE_CHARS) {
+    for (index, piece) in letters.chunks(MAX_LIVE_CHARS).enumerate() {
         let piece = LiveText {
             after: live.after,
+            is_first: live.is_first && index == 0,
             text: piece.iter().collect(),
         };
         send(db, &Signal(task, Some(piece))).await?;
@@ -111,15 +121,15 @@ impl Signals {
     fn deliver(&self, Signal(id, live): Signal) {
         if let Some(sender) = lock(&self.0).get(&id) {
             // Its last reader may just have gone.
-            let _ = sender.send(live.map(Arc::new));
+            let _ = sender.send(live.map_or(Heard::Change, |live| Heard::Text(Arc::new(live))));
         }
     }
 }
 
 impl Subscription {
-    /// Waits for a signal, and returns its text if it has any. Having missed some counts as one.
-    pub async fn next(&mut self) -> Option<Arc<LiveText>> {
-        self.0.recv().await.ok().flatten()
+    /// Waits for a signal. Having missed some counts as a change.
+    pub async fn next(&mut self) -> Heard {
+        self.0.recv().await.unwrap_or(Heard::Change)
     }
 
     /// Drops the signals so far, before a read that covers them all.

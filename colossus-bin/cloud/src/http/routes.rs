@@ -4,12 +4,12 @@
 //! handler runs. Each change has an idempotency key, which commits with it.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::extract::{ConnectInfo, FromRequestParts, Path, Query, Request, State};
+use axum::extract::{FromRequestParts, Path, Query, Request, State};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -21,6 +21,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::OwnedSemaphorePermit;
 use uuid::Uuid;
 
 use super::openapi::Document;
@@ -37,6 +38,7 @@ use crate::work::{self, Permission, Role};
 pub const KEY_HEADER: &str = "Idempotency-Key";
 const MAX_KEY_BYTES: usize = 256;
 const MAX_BODY_BYTES: usize = 256 << 10;
+const TURN_TIME: Duration = Duration::from_secs(10);
 const BODY_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -65,6 +67,7 @@ pub struct Call {
     /// Each is nil if the path has none.
     pub project: Uuid,
     pub id: Uuid,
+    _turn: OwnedSemaphorePermit,
 }
 
 /// An `async fn(&mut Call, Input) -> Result<Output>`.
@@ -110,8 +113,9 @@ impl Routes {
         self.document.add::<Input, Output>(&route);
         self.mount(route, move |route, replica, request| async move {
             let (mut head, body) = request.into_parts();
+            let session = Session::of(&replica, &head)?;
             if route.method.is_safe() {
-                let (mut call, _) = admit(&route, replica, &mut head).await?;
+                let mut call = admit(&route, replica, &session, &mut head).await?;
                 let Query(input) = Query::try_from_uri(&head.uri).map_err(Problem::invalid)?;
                 let reply = Json(handler(&mut call, input).await?).into_response();
                 call.db.commit().await?;
@@ -119,9 +123,8 @@ impl Routes {
             }
 
             // Before the transaction begins, so that a slow sender holds no connection.
-            Session::of(&replica, &head.headers)?;
             let body = read_body(body).await?;
-            let (mut call, _) = admit(&route, replica, &mut head).await?;
+            let mut call = admit(&route, replica, &session, &mut head).await?;
             let key = idempotency_key(&head)?;
             if let Some(reply) = claim_key(&mut call, key, request_hash(&head, &body)).await? {
                 return Ok((route.status, Json(reply)).into_response());
@@ -148,7 +151,8 @@ impl Routes {
         self.document.add_stream(&route);
         self.mount(route, move |route, replica, request| async move {
             let (mut head, _) = request.into_parts();
-            let (mut call, session) = admit(&route, replica, &mut head).await?;
+            let session = Session::of(&replica, &head)?;
+            let mut call = admit(&route, replica, &session, &mut head).await?;
             find(&mut call, ()).await?;
             streams::open(&call, session, &head.headers, produce)
         });
@@ -177,23 +181,22 @@ impl Routes {
     }
 }
 
-async fn admit(route: &Route, replica: Arc<Replica>, head: &mut Parts) -> Result<(Call, Session)> {
-    let identify = async {
-        let session = Session::of(&replica, &head.headers)?;
-        let mut db = replica.database.begin().await?;
-        let user = session.user(&replica, &mut db).await?;
-        Ok::<_, Problem>((session, db, user))
-    };
-    let (session, mut db, user) = match identify.await {
-        Ok(identified) => identified,
-        Err(refusal) => {
-            if let Some(ConnectInfo(peer)) = head.extensions.get::<ConnectInfo<SocketAddr>>() {
-                replica.check_rate(Requester::Unknown(peer.ip()))?;
-            }
-            return Err(refusal);
-        }
-    };
-    replica.check_rate(Requester::Known(user.id))?;
+async fn admit(
+    route: &Route,
+    replica: Arc<Replica>,
+    session: &Session,
+    head: &mut Parts,
+) -> Result<Call> {
+    let turn = tokio::time::timeout(TURN_TIME, replica.request_turns.clone().acquire_owned()).await;
+    let turn = turn
+        .map_err(Problem::database)?
+        .map_err(Problem::database)?;
+    let mut db = replica.database.begin().await?;
+    let user = session.user(&replica, &mut db).await?;
+    replica.check_rate(Requester::User {
+        id: user.id,
+        is_read: head.method.is_safe(),
+    })?;
 
     let ids = Path::<HashMap<String, Uuid>>::from_request_parts(head, &()).await;
     let Path(ids) = ids.map_err(|_| Problem::not_found("record"))?;
@@ -202,15 +205,15 @@ async fn admit(route: &Route, replica: Arc<Replica>, head: &mut Parts) -> Result
         Some(needed) => authorize(&mut db, &user, project, needed).await?,
         None => Vec::new(),
     };
-    let call = Call {
+    Ok(Call {
+        _turn: turn,
         replica,
         db,
         user,
         roles,
         project,
         id: ids.get("id").copied().unwrap_or_default(),
-    };
-    Ok((call, session))
+    })
 }
 
 async fn read_body(body: Body) -> Result<Bytes> {

@@ -1,5 +1,6 @@
 //! Browser sessions. Only their hashes are stored, in the database, so any replica serves any request.
 
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
 use cookie::time::Duration;
 use cookie::{Cookie, SameSite};
@@ -14,7 +15,7 @@ use crate::db::records::User;
 use crate::db::schema::{browser_sessions, users};
 use crate::keys::{random_token, sha256_hex};
 use crate::problem::{Kind, Problem, Result};
-use crate::replica::Replica;
+use crate::replica::{Replica, Requester};
 use crate::work::members::roles_of;
 use crate::work::{Permission, Role};
 
@@ -84,8 +85,8 @@ fn signed_out() -> Problem {
 
 impl Session {
     /// Returns the token of a new session.
-    pub async fn begin(db: &mut Connection, user: Uuid) -> Result<String> {
-        let token = random_token()?;
+    pub async fn begin(replica: &Replica, db: &mut Connection, user: Uuid) -> Result<String> {
+        let token = replica.keys.sign("session", &random_token()?);
         let row = (
             browser_sessions::token_hash.eq(sha256_hex(&token)),
             browser_sessions::user_id.eq(user),
@@ -97,11 +98,16 @@ impl Session {
         Ok(token)
     }
 
-    pub fn of(replica: &Replica, headers: &HeaderMap) -> Result<Self> {
-        let token = Purpose::Session
-            .read(replica, headers)
-            .ok_or_else(signed_out)?;
-        Ok(Self(sha256_hex(token)))
+    /// Reads a request's session, and counts the request. Neither asks the database.
+    pub fn of(replica: &Replica, head: &Parts) -> Result<Self> {
+        let token = Purpose::Session.read(replica, &head.headers);
+        let own = token.filter(|token| replica.keys.signed_text("session", token).is_some());
+        let hash = sha256_hex(own.ok_or_else(signed_out)?);
+        replica.check_rate(Requester::Session {
+            hash: hash.clone(),
+            is_read: head.method.is_safe(),
+        })?;
+        Ok(Self(hash))
     }
 
     pub async fn end(&self, db: &mut Connection) -> Result<()> {

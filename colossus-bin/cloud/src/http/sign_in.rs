@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::extract::{ConnectInfo, Path, Query, State};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
@@ -187,7 +188,7 @@ async fn admit(replica: &Replica, identity: Identity) -> Result<Response> {
             .execute(&mut *db)
             .await?;
     }
-    let token = Session::begin(&mut db, user.id).await?;
+    let token = Session::begin(replica, &mut db, user.id).await?;
     db.commit().await?;
     Ok((
         Purpose::Session.write(replica, Some(&token)),
@@ -196,8 +197,8 @@ async fn admit(replica: &Replica, identity: Identity) -> Result<Response> {
         .into_response())
 }
 
-async fn sign_out(State(replica): State<Arc<Replica>>, headers: HeaderMap) -> Result<Response> {
-    Session::of(&replica, &headers)?
+async fn sign_out(State(replica): State<Arc<Replica>>, head: Parts) -> Result<Response> {
+    Session::of(&replica, &head)?
         .end(&mut *replica.database.connection().await?)
         .await?;
     Ok((

@@ -34,11 +34,16 @@ pub async fn lock(db: &mut Connection, id: Uuid) -> Result<Locked> {
 
 /// Locks one of a project's agents. Another project's is not found.
 pub async fn lock_in(db: &mut Connection, project: Uuid, id: Uuid) -> Result<Locked> {
-    let agent = lock(db, id).await?;
-    match agent.project_id == project {
-        true => Ok(agent),
-        false => Err(Problem::not_found("agent")),
-    }
+    let own = agents::table
+        .find(id)
+        .filter(agents::project_id.eq(project));
+    let agent = own
+        .select(Agent::as_select())
+        .for_no_key_update()
+        .first(db)
+        .await
+        .optional()?;
+    agent.map(Locked).ok_or_else(|| Problem::not_found("agent"))
 }
 
 /// Ends an enrollment, its link, and all that waits for it. The history stays.

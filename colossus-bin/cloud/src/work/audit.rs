@@ -12,7 +12,7 @@ use crate::problem::Result;
 /// Who caused a change: a user, an agent or the server.
 pub struct Actor {
     id: Option<Uuid>,
-    name: String,
+    pub name: String,
 }
 
 impl Actor {

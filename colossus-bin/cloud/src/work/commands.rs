@@ -15,8 +15,10 @@ use crate::problem::{Kind, Problem, Result};
 
 /// The most commands that can wait for one agent.
 const MAX_WAITING: i64 = 128;
-/// Past this many, one that only reads is refused. So a viewer cannot keep an answer or a cancellation out.
-const MAX_WAITING_FOR_READS: i64 = 32;
+/// Past this many, reads and steering messages are refused. So they keep no answer or cancellation out.
+const MAX_WAITING_FOR_OTHERS: i64 = 32;
+/// How many of an agent's settled reads are kept, since each can have a large reply.
+const KEPT_READS: i64 = 16;
 
 #[derive(Insertable)]
 #[diesel(table_name = commands)]
@@ -40,8 +42,12 @@ pub struct Waiting {
 }
 
 pub enum Outcome {
-    Done(Value),
-    Refused { kind: String, message: String },
+    /// The reply, as JSON.
+    Done(String),
+    Refused {
+        kind: String,
+        message: String,
+    },
     Unknown(&'static str),
 }
 
@@ -85,8 +91,8 @@ pub async fn queue(
     new: NewCommand,
     detail: &str,
 ) -> Result<Uuid> {
-    let limit = match new.operation.only_reads() {
-        true => MAX_WAITING_FOR_READS,
+    let limit = match new.operation.only_reads() || new.operation == Operation::Steer {
+        true => MAX_WAITING_FOR_OTHERS,
         false => MAX_WAITING,
     };
     let waiting = outbox::table.filter(outbox::agent_id.eq(agent.id)).count();
@@ -103,7 +109,11 @@ pub async fn queue(
         commands::agent_id.eq(agent.id),
     );
     diesel::insert_into(commands::table)
-        .values((owner, &new))
+        .values((
+            owner,
+            &new,
+            commands::only_reads.eq(new.operation.only_reads()),
+        ))
         .execute(db)
         .await?;
     let position = next_position(db, agent).await?;
@@ -155,10 +165,19 @@ pub async fn settle(
         return Ok(());
     };
     match outcome {
-        Outcome::Done(reply) => {
-            let started = Started::deserialize(reply)?;
-            tasks::accept(db, task, started.run_id, started.session_id).await
-        }
+        Outcome::Done(reply) => match serde_json::from_str::<Started>(&reply) {
+            Ok(started) => tasks::accept(db, task, started.run_id, started.session_id).await,
+            Err(_) => {
+                tasks::end(
+                    db,
+                    agent,
+                    task,
+                    TaskStatus::OutcomeUnknown,
+                    Some("the agent's receipt names no run"),
+                )
+                .await
+            }
+        },
         Outcome::Refused { message, .. } => {
             tasks::end(db, agent, task, TaskStatus::Failed, Some(&message)).await
         }
@@ -213,6 +232,9 @@ pub(super) async fn close(
             (CommandState::Unknown, None)
         }
     };
+    if command.operation.only_reads() {
+        forget_old_reads(db, agent).await?;
+    }
     let detail = match kind {
         Some(kind) => format!("{}: {kind}", command.operation),
         None => command.operation.to_string(),
@@ -227,4 +249,20 @@ pub(super) async fn close(
     )
     .await?;
     Ok(true)
+}
+
+async fn forget_old_reads(db: &mut Connection, agent: &Locked) -> Result<()> {
+    let old: Vec<Uuid> = commands::table
+        .filter(commands::only_reads)
+        .filter(commands::agent_id.eq(agent.id))
+        .filter(commands::state.ne(CommandState::Queued))
+        .order(commands::id.desc())
+        .offset(KEPT_READS)
+        .select(commands::id)
+        .load(db)
+        .await?;
+    diesel::delete(commands::table.filter(commands::id.eq_any(old)))
+        .execute(db)
+        .await?;
+    Ok(())
 }

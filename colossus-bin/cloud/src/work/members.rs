@@ -1,4 +1,4 @@
-//! Users, projects, and the roles that the ones have in the others.
+//! Users, projects, and each member's roles.
 
 use diesel::prelude::*;
 use diesel_async::RunQueryDsl;

@@ -87,19 +87,19 @@ impl Operation {
         matches!(self.needs(), (Permission::Read, _))
     }
 
-    /// What it needs of the member, and the scope that it needs of the machine's owner.
-    pub fn needs(self) -> (Permission, &'static str) {
+    /// What it needs of the member, and the scopes that it needs of the machine's owner.
+    pub fn needs(self) -> (Permission, &'static [&'static str]) {
         match self {
-            Self::Start => (Permission::Operate, "runs:execute"),
-            Self::Steer => (Permission::Operate, "runs:control"),
-            Self::Reply => (Permission::Operate, "prompts:respond"),
-            Self::Cancel => (Permission::Cancel, "runs:control"),
-            Self::Approve => (Permission::Approve, "approvals:respond"),
+            Self::Start => (Permission::Operate, &["runs:execute"]),
+            Self::Steer => (Permission::Operate, &["runs:execute", "runs:control"]),
+            Self::Reply => (Permission::Operate, &["prompts:respond"]),
+            Self::Cancel => (Permission::Cancel, &["runs:control"]),
+            Self::Approve => (Permission::Approve, &["approvals:respond"]),
             Self::GetRun
             | Self::ListRuns
             | Self::ListSessions
             | Self::ListMessages
-            | Self::ListApprovals => (Permission::Read, "runs:read"),
+            | Self::ListApprovals => (Permission::Read, &["runs:read"]),
         }
     }
 }

@@ -32,11 +32,11 @@ pub async fn sweep(database: &Database) -> Result<()> {
     diesel::delete(invitations::table.filter(invitations::expires_at.lt(time - 1.day())))
         .execute(db)
         .await?;
-    let old_lists = commands::table
-        .filter(commands::task_id.is_null())
+    let old_reads = commands::table
+        .filter(commands::only_reads)
         .filter(commands::state.ne(CommandState::Queued))
         .filter(commands::created_at.lt(time - 1.hour()));
-    diesel::delete(old_lists).execute(db).await?;
+    diesel::delete(old_reads).execute(db).await?;
 
     let limits: Vec<(Uuid, i32)> = projects::table
         .filter(projects::retention_days.is_not_null())

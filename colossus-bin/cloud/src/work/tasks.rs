@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::agents::Locked;
-use super::commands::{self as outbox, Outcome};
+use super::commands::{Outcome, close, outbox_of};
 use super::{Actor, record};
 use crate::db::records::{CommandState, TaskStatus};
 use crate::db::schema::{commands, tasks, threads};
@@ -78,6 +78,7 @@ pub async fn end(
             tasks::is_active.eq(false),
             tasks::problem.eq(problem),
             tasks::approvals.eq(json!([])),
+            tasks::approval_bodies.eq("[]"),
             tasks::question.eq(None::<Value>),
             tasks::needs_answer.eq(false),
         ))
@@ -90,11 +91,11 @@ pub async fn end(
         .await?;
 
     let too_late = Outcome::refused("ended", "the task had ended before this reached the agent");
-    for waiting in outbox::outbox_of(db, agent).await? {
+    for waiting in outbox_of(db, agent).await? {
         let can_be_sent =
             run.is_some() && (waiting.may_have_arrived() || waiting.command.operation.only_reads());
         if waiting.command.task_id == Some(task) && !can_be_sent {
-            outbox::close(db, agent, &waiting.command, &too_late).await?;
+            close(db, agent, &waiting.command, &too_late).await?;
         }
     }
     record(
@@ -136,7 +137,7 @@ pub async fn delete_thread(
     }
     // The agent's lists of runs and sessions can have some of the content too.
     let lists = commands::table
-        .filter(commands::task_id.is_null())
+        .filter(commands::only_reads)
         .filter(commands::agent_id.eq(agent.id))
         .filter(commands::state.eq(CommandState::Done));
     diesel::delete(lists).execute(db).await?;

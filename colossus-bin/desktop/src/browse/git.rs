@@ -1,9 +1,10 @@
 //! Reads a repository in this process. Nothing is written, and no hook or filter is run.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use git2::{Delta, ErrorCode, Oid, Status, StatusOptions, Tree};
+use git2::{Delta, ErrorCode, Oid, Status, StatusOptions, StatusShow, Tree};
 use serde::{Deserialize, Serialize};
 
 use super::diff::Diff;
@@ -129,8 +130,37 @@ impl Repository<'_> {
             (Status::WT_DELETED, Source::Unstaged, Change::Deleted),
             (Status::WT_NEW, Source::Untracked, Change::Added),
         ];
+        // Each comparison has a thread, since libgit2 uses only one.
+        let folder = self.folder;
+        let (staged, unstaged) = std::thread::scope(|scope| {
+            let staged = scope.spawn(|| folder.repository()?.statuses(StatusShow::Index));
+            let unstaged = self.statuses(StatusShow::Workdir);
+            (staged.join(), unstaged)
+        });
+        let mut statuses = staged.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        for (path, status) in unstaged? {
+            *statuses.entry(path).or_insert(Status::empty()) |= status;
+        }
+
+        let mut changes = Changes {
+            branch: self.branch(),
+            ..Changes::default()
+        };
+        for (path, found) in statuses {
+            for (status, source, change) in LISTS {
+                if found.intersects(status) {
+                    self.add(&mut changes, &path, source, change);
+                }
+            }
+        }
+        Ok(changes)
+    }
+
+    /// Returns what one comparison finds, by Git's path.
+    fn statuses(&self, comparison: StatusShow) -> Result<BTreeMap<Vec<u8>, Status>> {
         let mut options = StatusOptions::new();
         options
+            .show(comparison)
             .include_untracked(true)
             .recurse_untracked_dirs(true)
             .exclude_submodules(true);
@@ -139,18 +169,11 @@ impl Repository<'_> {
                 .disable_pathspec_match(true)
                 .pathspec(&self.prefix)?;
         }
-        let mut changes = Changes {
-            branch: self.branch(),
-            ..Changes::default()
-        };
-        for entry in &self.git.statuses(Some(&mut options))? {
-            for (status, source, change) in LISTS {
-                if entry.status().intersects(status) {
-                    self.add(&mut changes, entry.path_bytes(), source, change);
-                }
-            }
-        }
-        Ok(changes)
+        let statuses = self.git.statuses(Some(&mut options))?;
+        Ok(statuses
+            .iter()
+            .map(|entry| (entry.path_bytes().into(), entry.status()))
+            .collect())
     }
 
     pub fn history(&self) -> Result<History> {

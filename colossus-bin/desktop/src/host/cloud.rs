@@ -4,12 +4,13 @@
 //! has chosen for their own runs never answers for the cloud's.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use colossus_client::{Call, Error, Sidecar};
+use colossus_client::Call;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::interval;
 
 use super::sidecars::MAX_RESTARTS;
 use super::{Host, Update, lock};
@@ -17,7 +18,7 @@ use crate::problem::{Problem, Result};
 use crate::settings::Workspace;
 
 /// How often a connector's sidecar is compared with the settings.
-const SETTINGS_INTERVAL: Duration = Duration::from_secs(2);
+const SETTINGS_INTERVAL: Duration = Duration::from_secs(1);
 /// How long the cloud's runs get, once the connector has stopped.
 const GRACE_MS: u64 = 10_000;
 
@@ -48,7 +49,7 @@ pub struct CloudState {
 struct Review {
     server: String,
     grant: Grant,
-    unasked_tools: Vec<String>,
+    consequences: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -60,14 +61,14 @@ struct Grant {
 #[derive(Deserialize)]
 struct Status {
     server: Option<String>,
-    /// How many runs the connector is driving.
-    running: usize,
 }
 
-/// Why a connector's sidecar is no longer needed.
-enum Stop {
-    Disconnected,
-    Outdated,
+/// What a connector's sidecar is started with.
+#[derive(PartialEq)]
+struct Terms {
+    document: Value,
+    /// A server reads its secrets only when it starts.
+    secrets_version: u64,
 }
 
 impl Host {
@@ -98,17 +99,9 @@ impl Host {
             .await?
             .call("cloud.review", &request)
             .await?;
-        let mut details = vec![
-            "It gets all that its own runs read and say, and none of your threads.".into(),
-            format!("Its scopes: {}.", review.grant.scopes.join(", ")),
-            format!("Its tools: {}.", review.grant.tools.join(", ")),
-        ];
-        if !review.unasked_tools.is_empty() {
-            details.push(format!(
-                "At this level, it needs no approval for {}.",
-                review.unasked_tools.join(", ")
-            ));
-        }
+        let mut details = review.consequences;
+        details.push(format!("Its scopes: {}.", review.grant.scopes.join(", ")));
+        details.push(format!("Its tools: {}.", review.grant.tools.join(", ")));
         self.confirm(&question(&review.server, workspace), &details)
             .await?;
 
@@ -216,19 +209,16 @@ impl Host {
     async fn run_connector(self: &Arc<Self>, workspace: &Workspace) -> Result<()> {
         // That checks that the folder is the one which was picked.
         self.sidecar(workspace).await?;
-        let document = self.document_of(workspace);
+        let terms = self.terms_of(workspace);
         let sidecar = self
             .program
-            .sidecar(&self.home.top, &workspace.path, &document)
+            .sidecar(&self.home.top, &workspace.path, &terms.document)
             .start()
             .await?;
         let mut call = sidecar.stream("cloud.connect", ())?;
-        if let Stop::Outdated = self
-            .follow_connector(workspace, &document, &sidecar, &mut call)
-            .await?
-        {
-            call.cancel();
-        }
+        self.follow_connector(&workspace.id, &terms, &mut call)
+            .await;
+        call.cancel();
         let reply = call.reply::<Value>().await;
         sidecar
             .call::<Value>("runs.drain", json!({"grace_ms": GRACE_MS}))
@@ -237,37 +227,30 @@ impl Host {
         Ok(reply.map(drop)?)
     }
 
-    /// Passes a connector's changes on, until it stops or should. New settings wait for its runs.
-    async fn follow_connector(
-        &self,
-        workspace: &Workspace,
-        document: &Value,
-        sidecar: &Sidecar,
-        call: &mut Call,
-    ) -> Result<Stop, Error> {
-        loop {
+    /// Passes a connector's changes on, until it stops or is outdated. New settings do not wait for
+    /// its runs, since the server decides how long those take.
+    async fn follow_connector(&self, id: &str, terms: &Terms, call: &mut Call) {
+        let mut ticks = interval(SETTINGS_INTERVAL);
+        while self
+            .connected(id)
+            .is_some_and(|current| self.terms_of(&current) == *terms)
+        {
             tokio::select! {
                 notice = call.next() => match notice {
                     Some(_) => self.tell(Update::State),
-                    None => return Ok(Stop::Disconnected),
+                    None => return,
                 },
-                () = sleep(SETTINGS_INTERVAL) => {
-                    let Some(current) = self.connected(&workspace.id) else {
-                        return Ok(Stop::Outdated);
-                    };
-                    if self.document_of(&current) != *document
-                        && sidecar.call::<Status>("cloud.status", ()).await?.running == 0
-                    {
-                        return Ok(Stop::Outdated);
-                    }
-                }
+                _ = ticks.tick() => {}
             }
         }
     }
 
-    fn document_of(&self, workspace: &Workspace) -> Value {
+    fn terms_of(&self, workspace: &Workspace) -> Terms {
         let settings = self.settings();
-        settings.document(settings.choices_of(workspace))
+        Terms {
+            document: settings.document(settings.choices_of(workspace)),
+            secrets_version: self.secrets_version.load(Ordering::Relaxed),
+        }
     }
 }
 

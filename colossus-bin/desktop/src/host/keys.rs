@@ -3,6 +3,7 @@
 //! Each is stored under its purpose, which is the text that the person sees while they type it.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
 
 use serde::de::IgnoredAny;
 
@@ -57,6 +58,7 @@ impl Host {
             false => self.remove_key(&purpose).await?,
         }
         // A server reads its secrets only when it starts.
+        self.secrets_version.fetch_add(1, Ordering::Relaxed);
         let settings = self.settings();
         for workspace in &settings.workspaces {
             let mut servers = settings.choices_of(workspace).mcp_servers.values();

@@ -17,6 +17,7 @@ mod workspaces;
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use dialogs::Dialogs;
@@ -55,6 +56,8 @@ pub struct Host {
     sidecars: tokio::sync::Mutex<sidecars::Sidecars>,
     /// By the id of a Workspace.
     connectors: Mutex<HashMap<String, cloud::Connector>>,
+    /// It rises whenever an MCP server's secret changes.
+    secrets_version: AtomicU64,
     threads: Mutex<threads::Threads>,
     questions: Mutex<questions::Questions>,
     updates: broadcast::Sender<Update>,
@@ -101,6 +104,7 @@ impl Host {
             scan_turn: Default::default(),
             sidecars: Default::default(),
             connectors: Default::default(),
+            secrets_version: Default::default(),
             threads: Default::default(),
             questions: Default::default(),
             updates: broadcast::Sender::new(UPDATE_BACKLOG),

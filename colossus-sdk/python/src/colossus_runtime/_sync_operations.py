@@ -268,7 +268,8 @@ class CloudOperations(Group):
             invitation: The text that a project's administrator has made.
             name: The agent's name in the project. The default is the name of the workspace's folder.
             scopes: The default is all but `audit:read`. The connector always has `runs:read`.
-            tools: The default is all that the workspace offers now, except `agent.delegate`.
+            tools: The default is all that the workspace offers now, except those of MCP servers and of
+                knowledge.
         """
         return self._call(
             "cloud.enroll",
@@ -291,7 +292,8 @@ class CloudOperations(Group):
             invitation: The text that a project's administrator has made.
             name: The agent's name in the project. The default is the name of the workspace's folder.
             scopes: The default is all but `audit:read`. The connector always has `runs:read`.
-            tools: The default is all that the workspace offers now, except `agent.delegate`.
+            tools: The default is all that the workspace offers now, except those of MCP servers and of
+                knowledge.
         """
         return self._call(
             "cloud.review",

@@ -171,7 +171,7 @@ class CloudRequest(TypedDict, total=False):
     scopes: Sequence[Scope] | None
     """The default is all but `audit:read`. The connector always has `runs:read`."""
     tools: Sequence[str] | None
-    """The default is all that the workspace offers now, except `agent.delegate`."""
+    """The default is all that the workspace offers now, except those of MCP servers and of knowledge."""
 
 
 class ExtraGrant(TypedDict, total=False):

@@ -1244,6 +1244,8 @@ class CloudGrant(Record):
     """The parts of the API that it can use."""
     tools: list[str]
     """The tools that its runs can call."""
+    is_unconfined: bool
+    """Whether it may work here without a sandbox. That is so only if there was none at enrollment."""
 
 
 class CloudReview(Record):
@@ -1254,8 +1256,8 @@ class CloudReview(Record):
     """The agent's name in the project."""
     grant: CloudGrant
     """What that server could do."""
-    unasked_tools: list[str]
-    """The granted tools that change things or run commands, and need no approval here."""
+    consequences: list[str]
+    """What that means in this workspace, in a sentence each."""
 
 
 class CloudStatus(Record):
@@ -1264,8 +1266,6 @@ class CloudStatus(Record):
     """How far it is from being connected."""
     problem: str | None
     """Why it is not connected, or why the enrollment has ended."""
-    running: int
-    """How many runs the connector is driving."""
     server: str | None
     """The host and the port that it dials."""
     project: str | None

@@ -203,7 +203,10 @@ export interface CloudRequest {
   name?: string | null | undefined;
   /** The default is all but `audit:read`. The connector always has `runs:read`. */
   scopes?: ReadonlyArray<Scope> | null | undefined;
-  /** The default is all that the workspace offers now, except `agent.delegate`. */
+  /**
+   * The default is all that the workspace offers now, except those of MCP servers and of
+   * knowledge.
+   */
   tools?: ReadonlyArray<string> | null | undefined;
 }
 

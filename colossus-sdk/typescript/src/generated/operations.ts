@@ -234,7 +234,10 @@ export class CloudOperations extends Group {
     name?: string | null | undefined;
     /** The default is all but `audit:read`. The connector always has `runs:read`. */
     scopes?: ReadonlyArray<inputs.Scope> | null | undefined;
-    /** The default is all that the workspace offers now, except `agent.delegate`. */
+    /**
+     * The default is all that the workspace offers now, except those of MCP servers and of
+     * knowledge.
+     */
     tools?: ReadonlyArray<string> | null | undefined;
   }, options?: CallOptions): Promise<types.CloudStatus> {
     return this.client.call("cloud.enroll", request, options);
@@ -251,7 +254,10 @@ export class CloudOperations extends Group {
     name?: string | null | undefined;
     /** The default is all but `audit:read`. The connector always has `runs:read`. */
     scopes?: ReadonlyArray<inputs.Scope> | null | undefined;
-    /** The default is all that the workspace offers now, except `agent.delegate`. */
+    /**
+     * The default is all that the workspace offers now, except those of MCP servers and of
+     * knowledge.
+     */
     tools?: ReadonlyArray<string> | null | undefined;
   }, options?: CallOptions): Promise<types.CloudReview> {
     return this.client.call("cloud.review", request, options);

@@ -1346,6 +1346,11 @@ export interface CloudGrant {
   scopes: Array<Scope>;
   /** The tools that its runs can call. */
   tools: Array<string>;
+  /**
+   * Whether it may work here without a sandbox. That is so only if there was none at
+   * enrollment.
+   */
+  is_unconfined: boolean;
 }
 
 /** What the owner should confirm before an enrollment. */
@@ -1356,8 +1361,8 @@ export interface CloudReview {
   name: string;
   /** What that server could do. */
   grant: CloudGrant;
-  /** The granted tools that change things or run commands, and need no approval here. */
-  unasked_tools: Array<string>;
+  /** What that means in this workspace, in a sentence each. */
+  consequences: Array<string>;
 }
 
 /** How far a workspace is from being connected. */
@@ -1369,8 +1374,6 @@ export interface CloudStatus {
   state: CloudState;
   /** Why it is not connected, or why the enrollment has ended. */
   problem: string | null;
-  /** How many runs the connector is driving. */
-  running: number;
   /** The host and the port that it dials. */
   server: string | null;
   /** The project's name. */

@@ -290,7 +290,14 @@ fn read_session(view: &View<'_>, located: Located, first: Record) -> Result<Sess
     let last = view.record(&located.stream, last_version)?;
     // Only a few records, such as those of a compaction, belong to no run.
     let last_run_id = match last.id(Kind::Run) {
-        None => view.rfind(&located.stream, last.version, |record| record.id(Kind::Run))?,
+        None => {
+            let found = view.rfind(&located.stream, last.version, |record| {
+                let run = record.id(Kind::Run);
+                // A reply without a run was imported, and so was all before it.
+                (run.is_some() || matches!(record.event, Event::Reply { .. })).then_some(run)
+            })?;
+            found.flatten()
+        }
         own => own,
     };
     let (given_title, metadata) = match SessionLabel::read(view, &first.actor, id)? {
