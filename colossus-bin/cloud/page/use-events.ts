@@ -6,6 +6,9 @@ import type { StreamEvent } from "../../ui/types.js";
 import type { Task } from "./protocol.js";
 import { follow } from "./server.js";
 
+/** Stands for the start of a long reply that was written before the stream was open. */
+const MISSED_TEXT = "… ";
+
 /** What one task's stream has brought. */
 class Feed {
   #stored = new LiveRows();
@@ -31,7 +34,7 @@ class Feed {
       },
       live: ({ data }) => {
         const { text, is_first } = JSON.parse(data) as { text: string; is_first: boolean };
-        this.#liveText = (is_first ? "" : this.#liveText) + text;
+        this.#liveText = (is_first ? "" : this.#liveText || MISSED_TEXT) + text;
         onChange();
       },
       end: () => {

@@ -69,6 +69,12 @@ pub async fn serve(settings: Settings) -> Result<()> {
         metrics: Default::default(),
         draining: Default::default(),
     });
+    let checked = replica.clone();
+    tokio::spawn(async move {
+        if let SignIn::Oidc(provider) = &checked.sign_in {
+            provider.check().await;
+        }
+    });
     let servers = async {
         tokio::try_join!(
             http::serve(replica.clone(), browsers),

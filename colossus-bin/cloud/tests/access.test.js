@@ -273,7 +273,11 @@ test("an invitation and a certificate work only as long as they should", async (
   assert.equal((await renewed.link()).ending, undefined);
   assert.match((await connector.link()).ending, /no longer knows/);
 
+  const parked = await Object.assign(renewed, { agent_id: first.agent_id }).runningTask();
+  renewed.state(parked, "waiting", { approvals: ['{"id": "a", "request_hash": "b"}'] });
+  await cloud.ada.approvalOf(parked);
   await cloud.ada.change("DELETE", `agents/${first.agent_id}`);
+  await cloud.ada.task(parked, "failed");
   await until(() => renewed.ending);
   assert.match((await renewed.link()).ending, /revoked/);
   await assert.rejects(renewed.call("renew", { request: connector.request }), /revoked/);

@@ -140,7 +140,7 @@ describe("faults", { concurrency: 3 }, () => {
   test("while the provider is down, users go on, and its new key works at once", async (t) => {
     const cloud = await Cloud.start(t);
     cloud.answerOidc = undefined;
-    await cloud.addReplica();
+    await (await cloud.addReplica()).says(/sign-in provider is unavailable/);
     await cloud.replicas[0].kill();
     assert.equal((await cloud.ada.get("/api/me")).subject, "ada");
     const refused = await new User(cloud).visit("/sign-in");
@@ -148,7 +148,8 @@ describe("faults", { concurrency: 3 }, () => {
     assert.match(await refused.text(), /sign-in provider is unavailable/);
     for (const subject of ["bob", "eve"]) {
       cloud.changeProviderKey();
-      assert.equal((await (await cloud.signIn(subject)).get("/api/me")).subject, subject);
+      const { name } = await (await cloud.signIn(subject)).get("/api/me");
+      assert.equal(name, subject === "eve" ? "Eve" : subject);
     }
   });
 

@@ -1,7 +1,10 @@
 // What an operator does: starting, upgrading, restoring, and keeping no more than is wanted.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { statSync } from "node:fs";
+import { createServer } from "node:net";
 import { test } from "node:test";
 import { BareConnector } from "./bare-connector.js";
 import { Cloud, say, textOf, until, User } from "./support.js";
@@ -45,9 +48,12 @@ test("other keys, a newer schema and an altered one are refused", async (t) => {
   const otherKeys = [...LOCAL, `--keys=${cloud.path("other")}`];
   assert.match(await refusalOf(cloud.serve(otherKeys)), /does not have this database's keys/);
   await cloud.sql("CREATE DATABASE other");
-  await cloud.addReplica(otherKeys, "other");
+  await cloud.addReplica(otherKeys, cloud.postgres.url("other"));
   assert.match(await refusalOf(cloud.serve(otherKeys)), /does not have this database's keys/);
-  assert.match(await refusalOf(cloud.serve(LOCAL, "absent")), /"absent" does not exist/);
+  assert.match(
+    await refusalOf(cloud.serve(LOCAL, cloud.postgres.url("absent"))),
+    /"absent" does not exist/,
+  );
 
   await cloud.sql("ALTER TABLE tasks ADD COLUMN extra text");
   assert.match(await refusalOf(cloud.serve(LOCAL)), /altered/);
@@ -55,6 +61,37 @@ test("other keys, a newer schema and an altered one are refused", async (t) => {
   await cloud.addReplica(LOCAL);
   await cloud.sql("INSERT INTO __diesel_schema_migrations (version) VALUES ('9999')");
   assert.match(await refusalOf(cloud.serve(LOCAL)), /9999, of a newer release/);
+});
+
+test("the database is reached by TLS, with the options that psql takes", async (t) => {
+  const cloud = await Cloud.empty(t);
+  const { folder, user } = cloud.postgres;
+  const openssl = (line) =>
+    execFileSync("openssl", line.split(" "), { ...user, cwd: folder, stdio: "ignore" });
+  const newKey = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+  openssl(`${newKey} -subj /CN=authority -keyout ca.key -out ca.pem`);
+  openssl(
+    `${newKey} -subj /CN=database -CA ca.pem -CAkey ca.key -keyout data/server.key -out data/server.crt -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE`,
+  );
+  await cloud.sql("ALTER SYSTEM SET ssl = on");
+  await cloud.postgres.stop();
+  // Its port is the system's choice, and is free again only for the instant before it starts.
+  const probe = createServer().listen(0, "127.0.0.1");
+  await once(probe, "listening");
+  const { port } = probe.address();
+  await once(probe.close(), "close");
+  await cloud.postgres.start(`-h 127.0.0.1 -p ${port}`);
+
+  const url = (host, more = "") =>
+    `postgres://postgres@${host}:${port}/postgres?sslmode=verify-full${more}`;
+  const authority = `&sslrootcert=${folder}/ca.pem`;
+  assert.match(await refusalOf(cloud.serve(LOCAL, url("localhost"))), /UnknownIssuer.*sslrootcert/);
+  assert.match(
+    await refusalOf(cloud.serve(LOCAL, url("127.0.0.1", authority))),
+    /not valid for name/,
+  );
+  const replica = await cloud.addReplica(LOCAL, url("localhost", authority));
+  assert.equal((await replica.fetch("/health/ready")).status, 200);
 });
 
 test("after a restore, what was run is not repeated, and what was withdrawn is not run", async (t) => {
@@ -104,6 +141,13 @@ test("repeats are dropped, a gap is asked for, and a long task can still be answ
   assert.equal((await stream.next()).value.id, "2");
   connector.send({ text: { task_id: task.task_id, after: 2, text: "live\0" } });
   assert.deepEqual((await stream.next()).value.data, { after: 2, text: "live\0", is_first: false });
+  for (const [text, is_first, shown] of [
+    ["Do ", true, "Do "],
+    ["not", false, "Do not"],
+  ]) {
+    connector.send({ text: { task_id: task.task_id, after: 2, text, is_first } });
+    assert.deepEqual((await stream.next()).value.data, { after: 2, text: shown, is_first: true });
+  }
   await stream.return();
 
   connector.event(task, 3, "\0\n\nevent: end");

@@ -71,7 +71,8 @@ class Postgres {
   run = (program, ...args) =>
     promisify(execFile)(join(POSTGRES, program), args, { ...this.user, cwd: this.folder });
   create = () => this.run("initdb", "--no-sync", "-Upostgres", "-EUTF8", "--locale=C", "data");
-  start = () => this.run("pg_ctl", "-Ddata", "-llog", "-o", `-h '' -k ${this.folder}`, "start");
+  start = (tcp = "-h ''") =>
+    this.run("pg_ctl", "-Ddata", "-llog", "-o", `${tcp} -k ${this.folder}`, "start");
   stop = () => this.run("pg_ctl", "-Ddata", "-mimmediate", "stop");
 
   async query(text, values) {
@@ -179,17 +180,17 @@ export class Cloud {
     return this.processes[this.processes.push(new Process(...args)) - 1];
   }
 
-  serve(flags = this.flags, database) {
+  serve(flags = this.flags, url = this.postgres.url()) {
     const env = {
-      DATABASE_URL: this.postgres.url(database),
+      DATABASE_URL: url,
       OIDC_CLIENT_SECRET: "secret",
       HOME: this.top,
     };
     return this.spawn(SERVER, ["serve", ...flags], { env });
   }
 
-  async addReplica(flags, database) {
-    const replica = this.serve(flags, database);
+  async addReplica(flags, url) {
+    const replica = this.serve(flags, url);
     const [, port, connectorPort] = await replica.says(
       /served at .*:(\d+), and connectors at .*:(\d+)/,
     );
@@ -222,7 +223,11 @@ export class Cloud {
       cookies: { keys: ["secret"] },
       pkce: { required: () => true },
       ttl: { Interaction: 600, Session: 600, Grant: 600, AccessToken: 600, IdToken: 600 },
-      findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub }) }),
+      claims: { openid: ["sub"], profile: ["name"] },
+      findAccount: (_, sub) => ({
+        accountId: sub,
+        claims: () => ({ sub, name: sub === "eve" ? "Eve" : undefined }),
+      }),
     }).callback();
   }
 

@@ -15,6 +15,9 @@ use crate::terminal::{ask, can_ask, note};
 /// How long the runs under way get, once the connector has stopped.
 const GRACE: Duration = Duration::from_secs(10);
 const MAX_INVITATION_BYTES: u64 = 4096;
+const REVOKED: &str = "revoked; `colossus runs list --within` has any run that was left waiting";
+const FORGOTTEN: &str =
+    "forgotten here; the server still lists the agent, until it is revoked there";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -51,23 +54,23 @@ pub struct Enrolling {
 
 pub async fn execute(command: Command, global: &Global, output: Output) -> Result<Exit> {
     let cloud = global.builder().read_only().await?.cloud();
-    let status = match command {
+    let (status, outcome) = match command {
         Command::Status => {
             let status = cloud.status().await?;
             let exit = output.show(&status, describe)?;
             return Ok(exit.or_failed_unless(status.state == CloudState::Connected));
         }
-        Command::Disconnect { revoke: true, .. } => cloud.revoke().await?,
-        Command::Disconnect { forget: true, .. } => cloud.forget().await?,
-        Command::Disconnect { .. } => cloud.disconnect().await?,
+        Command::Disconnect { revoke: true, .. } => (cloud.revoke().await?, REVOKED),
+        Command::Disconnect { forget: true, .. } => (cloud.forget().await?, FORGOTTEN),
+        Command::Disconnect { .. } => (cloud.disconnect().await?, "disconnected"),
         Command::Connect(enrolling) => {
             let status = cloud.status().await?;
             drop(cloud);
             enroll_if_needed(&enrolling, &status, global).await?;
-            connect(global, output).await?
+            (connect(global, output).await?, "disconnected")
         }
     };
-    output.show(&status, describe)
+    output.show(&status, |_| outcome.into())
 }
 
 async fn enroll_if_needed(

@@ -32,6 +32,8 @@ struct Link {
     followed: HashSet<Uuid>,
     /// For a task with a gap, the number after which it has asked again. So it asks only once.
     gaps: HashMap<String, u64>,
+    /// For a task, all of the reply that is being written, while that fits in one notification.
+    beginnings: HashMap<Uuid, LiveText>,
 }
 
 /// Takes an agent's lease, and returns what is to be sent to its connector.
@@ -60,6 +62,7 @@ pub async fn open(
         problem: agent.problem.clone(),
         followed: HashSet::new(),
         gaps: HashMap::new(),
+        beginnings: HashMap::new(),
     };
     tokio::spawn(link.run(incoming));
     Ok(stream::poll_fn(move |context| messages.poll_recv(context)).boxed())
@@ -129,6 +132,7 @@ impl Link {
 
         self.followed
             .retain(|id| active.iter().any(|task| task.id == *id));
+        self.beginnings.retain(|id, _| self.followed.contains(id));
         for task in &active {
             if let Some(follow) = reports::follow(task)
                 && self.followed.insert(task.id)
@@ -178,11 +182,22 @@ impl Link {
         if !self.followed.contains(&task) || text.text.len() > MAX_LIVE_BYTES {
             return Ok(());
         }
-        let live = LiveText {
+        let mut live = LiveText {
             after: text.after,
             is_first: text.is_first,
             text: text.text,
         };
+        // A page opens its stream a moment after the run has begun, and must not miss the first words.
+        let earlier = self.beginnings.remove(&task);
+        if let Some(earlier) =
+            earlier.filter(|earlier| !live.is_first && earlier.after == live.after)
+        {
+            live.text.insert_str(0, &earlier.text);
+            live.is_first = true;
+        }
+        if live.is_first && live.text.chars().count() <= signals::MAX_LIVE_CHARS {
+            self.beginnings.insert(task, live.clone());
+        }
         signals::send_live_text(&mut *self.replica.database.connection().await?, task, &live).await
     }
 

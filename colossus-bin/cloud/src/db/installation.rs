@@ -59,8 +59,15 @@ struct Answer {
 
 /// Migrates the database, and returns the keys that belong to it. Replicas take turns at this.
 pub async fn prepare(database: &Database, key_folder: &Path, founder: &Founder) -> Result<Keys> {
-    let mut connection = database.own_connection().await?;
-    connection.batch_execute(BEGIN).await?;
+    let begin = async {
+        let mut connection = database.own_connection().await?;
+        connection.batch_execute(BEGIN).await?;
+        Ok(connection)
+    };
+    let connection = begin.await.map_err(|problem: Problem| {
+        let cause = problem.detail.unwrap_or_default();
+        Problem::setup(format!("the database cannot be used: {cause}; check DATABASE_URL, its user's rights and, for a private authority, its sslrootcert"))
+    })?;
     let mut harness = AsyncMigrationHarness::new(connection);
     let is_new = check_version(&mut harness)?;
     let mut connection = harness.into_inner();

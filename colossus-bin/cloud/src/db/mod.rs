@@ -4,6 +4,7 @@ pub mod installation;
 pub mod records;
 pub mod schema;
 pub mod signals;
+mod url;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use diesel_async::{
     AnsiTransactionManager, AsyncPgConnection, SimpleAsyncConnection, TransactionManager,
 };
 use futures_util::FutureExt;
-use tokio_postgres::config::{Host, SslMode};
+
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::problem::{Problem, Result};
@@ -43,23 +44,8 @@ struct Address {
 pub struct Transaction(Option<Object<Connection>>);
 
 impl Database {
-    pub fn new(url: &str, tls: rustls::ClientConfig) -> Result<Self> {
-        let mut config: tokio_postgres::Config = url.parse().map_err(|cause| {
-            let remedy = "write it like postgres://USER:PASSWORD@HOST/NAME";
-            Problem::setup(format!(
-                "DATABASE_URL cannot be read: {}; {remedy}",
-                with_causes(&cause)
-            ))
-        })?;
-        // `prefer` would let the network choose plain text.
-        if config.get_ssl_mode() == SslMode::Prefer {
-            let is_local = config.get_hosts().iter().all(is_this_machine);
-            config.ssl_mode(if is_local {
-                SslMode::Disable
-            } else {
-                SslMode::Require
-            });
-        }
+    pub fn new(url: &str, mut tls: rustls::ClientConfig) -> Result<Self> {
+        let mut config = url::parse(url, &mut tls)?;
         config
             .connect_timeout(WAIT)
             .tcp_user_timeout(WAIT * 3)
@@ -112,18 +98,6 @@ impl Address {
         let settings = connection.batch_execute(SESSION_SETTINGS).await;
         settings.map_err(ConnectionError::CouldntSetupConfiguration)?;
         Ok(connection)
-    }
-}
-
-fn is_this_machine(host: &Host) -> bool {
-    match host {
-        Host::Tcp(name) => {
-            name == "localhost"
-                || name
-                    .parse()
-                    .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-        }
-        Host::Unix(_) => true,
     }
 }
 

@@ -19,7 +19,7 @@ use crate::replica::lock;
 
 const CHANNEL: &str = "colossus_cloud";
 /// As JSON, this many stay under the 8,000 bytes that a notification can have.
-const MAX_LIVE_CHARS: usize = 1200;
+pub const MAX_LIVE_CHARS: usize = 1200;
 
 /// The id of what has changed and, for a task, any text that its model is writing.
 #[derive(Serialize, Deserialize)]

@@ -5,11 +5,13 @@
 
 use std::time::Duration;
 
-use openidconnect::core::{CoreAuthenticationFlow, CoreClient, CoreProviderMetadata};
+use openidconnect::core::{
+    CoreAuthenticationFlow, CoreClient, CoreGenderClaim, CoreProviderMetadata,
+};
 use openidconnect::{
-    AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet, EndpointNotSet,
-    EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce, PkceCodeChallenge, PkceCodeVerifier,
-    RedirectUrl, Scope, TokenResponse,
+    AuthorizationCode, ClientId, ClientSecret, CsrfToken, EmptyAdditionalClaims, EndpointMaybeSet,
+    EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce, OAuth2TokenResponse,
+    PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope, TokenResponse,
 };
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -117,14 +119,35 @@ impl Provider {
         let claims = token
             .claims(&client.id_token_verifier(), &pending.nonce)
             .map_err(refused)?;
-        let full_name = claims
+        let subject = claims.subject().clone();
+        let mut name = claims
             .name()
             .and_then(|name| name.get(None))
             .map(|name| name.to_string());
+        // Some providers give the name only there. A sign-in works without one.
+        if name.is_none()
+            && let Ok(request) =
+                client.user_info(tokens.access_token().clone(), Some(subject.clone()))
+            && let Ok(info) = request
+                .request_async::<EmptyAdditionalClaims, _, CoreGenderClaim>(&send)
+                .await
+        {
+            name = info
+                .name()
+                .and_then(|name| name.get(None))
+                .map(|name| name.to_string());
+        }
         Ok(Identity {
-            subject: claims.subject().to_string(),
-            name: full_name.or(claims.preferred_username().map(|name| name.to_string())),
+            subject: subject.to_string(),
+            name: name.or(claims.preferred_username().map(|name| name.to_string())),
         })
+    }
+
+    /// Tells the operator if nobody could sign in now.
+    pub async fn check(&self) {
+        if let Err(problem) = self.client().await {
+            problem.log();
+        }
     }
 
     async fn client(&self) -> Result<Client> {

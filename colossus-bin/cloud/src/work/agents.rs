@@ -81,15 +81,17 @@ pub async fn revoke(db: &mut Connection, agent: &Locked, actor: &Actor) -> Resul
         commands::settle(db, agent, &waiting.command, outcome).await?;
     }
     for task in tasks::active_of(db, agent).await? {
-        let problem = "the agent was revoked; its machine has the rest of this run";
-        tasks::end(
-            db,
-            agent,
-            task.id,
-            TaskStatus::OutcomeUnknown,
-            Some(problem),
-        )
-        .await?;
+        let (status, problem) = match tasks::is_parked(db, task.id).await? {
+            true => (
+                TaskStatus::Failed,
+                "the agent was revoked while this waited for an approval",
+            ),
+            false => (
+                TaskStatus::OutcomeUnknown,
+                "the agent was revoked; its machine has the rest of this run",
+            ),
+        };
+        tasks::end(db, agent, task.id, status, Some(problem)).await?;
     }
     signals::wake(db, agent.id).await
 }

@@ -39,6 +39,27 @@ pub async fn active_of(db: &mut Connection, agent: &Locked) -> Result<Vec<Progre
         .await?)
 }
 
+/// Whether a task's run waits for an approval to which no answer can have reached the agent.
+pub(super) async fn is_parked(db: &mut Connection, task: Uuid) -> Result<bool> {
+    let approvals: Value = tasks::table
+        .find(task)
+        .select(tasks::approvals)
+        .first(db)
+        .await?;
+    let answered: Vec<Option<String>> = commands::table
+        .filter(commands::task_id.eq(task))
+        .filter(commands::state.ne(CommandState::Refused))
+        .select(commands::answers)
+        .load(db)
+        .await?;
+    let mut ids = approvals
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|approval| approval["id"].as_str());
+    Ok(ids.any(|id| !answered.iter().any(|answer| answer.as_deref() == id)))
+}
+
 /// Notes the run that a task has got, and the session that its thread keeps from now on.
 pub(super) async fn accept(
     db: &mut Connection,
