@@ -127,6 +127,7 @@ fn an_operation_with_no_required_field_takes_an_empty_request() {
     // Each of these needs what its schema cannot ask for, such as one of two fields.
     let needs_a_choice = [
         "callers.erase",
+        "cloud.connect",
         "goals.create",
         "goals.run",
         "knowledge.reembed",

@@ -15,7 +15,7 @@ const CRATES: [(&str, &str); 3] = [
     ),
     (
         "colossus-sdk/src/lib.rs",
-        "ports sys platform base home config adapters compose call ops serve grpc api workflow \
+        "ports sys platform base home config adapters compose call grpc ops serve api cloud workflow \
          worker ui testing operations mcp_server debug",
     ),
     (

@@ -1,12 +1,16 @@
-//! The handle for a workspace's place in the cloud.
+//! Connects a workspace to the cloud control plane, so that a team can start, follow and approve
+//! its runs from a browser. [`Cloud`] is the handle.
+//!
+//! The connector dials out. It acts as a narrower caller of its own, with the grant that the owner
+//! gave it at enrollment, and takes only a closed set of operations.
 
 use colossus_core::contracts::Result;
 
-use super::{CloudRequest, CloudReview, CloudStatus};
 use crate::api::colossus::Colossus;
 use crate::api::underway::Underway;
 use crate::call::Target;
 use crate::ops;
+pub use crate::ops::cloud::{CloudGrant, CloudRequest, CloudReview, CloudState, CloudStatus};
 
 /// Enrolls a workspace with a control plane, and runs its connector.
 ///

@@ -68,19 +68,19 @@ pub struct CloudReview {
 
 /// Where a control plane is, and how it is recognized.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct ServerPin {
+pub(super) struct ServerPin {
     pub address: String,
     pub certificate_sha256: String,
 }
 
-pub(crate) struct Invitation {
+pub(super) struct Invitation {
     pub server: ServerPin,
     pub secret: String,
 }
 
 /// What a connector keeps on disk.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Enrollment {
+pub(super) struct Enrollment {
     pub server: ServerPin,
     pub agent_id: String,
     /// It is made here, so that no server can choose to be the caller of an earlier enrollment.
@@ -128,7 +128,7 @@ impl CloudRequest {
         self
     }
 
-    pub(crate) fn invitation(&self) -> Result<Invitation> {
+    pub(super) fn invitation(&self) -> Result<Invitation> {
         Invitation::parse(&self.invitation).ok_or_else(|| {
             Error::new(ErrorKind::InvalidInput, "that is no invitation")
                 .with_remedy(format!("paste the whole line, which starts with {SCHEME}"))
@@ -136,7 +136,7 @@ impl CloudRequest {
     }
 
     /// Checks the request against a workspace, and fills in its defaults.
-    pub(crate) fn review(&self, local: &Local) -> Result<CloudReview> {
+    pub(super) fn review(&self, local: &Local) -> Result<CloudReview> {
         let server = self.invitation()?.server.address;
         let mut offered = local.effective().tools;
         offered.retain(|tool| tool.visible && tool.spec.name != DELEGATE_TOOL);

@@ -3,10 +3,10 @@
 use colossus_core::contracts::{Error, ErrorKind, Result};
 use colossus_core::domain::ActionClass;
 
+use super::enrollment::{CloudRequest, CloudReview, Enrollment};
+use super::folder::{CloudFolder, CloudStatus, ENROLLMENT};
+use super::{connector, server};
 use crate::call::{Local, operations};
-use crate::cloud::enrollment::Enrollment;
-use crate::cloud::folder::{CloudFolder, ENROLLMENT};
-use crate::cloud::{CloudRequest, CloudReview, CloudStatus, connector, server};
 
 operations!(
     /// Says which server an invitation leads to, and what it would be granted. It contacts nobody.

@@ -16,8 +16,8 @@ use super::folder::{COMMANDS, CloudFolder};
 use super::link::Outgoing;
 use super::pb::{self, from_connector, receipt};
 use crate::call::Target;
-use crate::ops;
 use crate::ops::approvals::{AnswerRequest, Approver};
+use crate::ops::{approvals, runs, sessions};
 
 const MAX_REMEMBERED: usize = 256;
 const MAX_REPLY_BYTES: usize = 4 << 20;
@@ -251,16 +251,16 @@ impl Executor {
                 let run = self.drivers.start(task_id, prompt, session_id).await?;
                 json!({"run_id": run.id, "session_id": run.session_id})
             }
-            Operation::Get { id } => json!(ops::runs::get(target, id).await?),
+            Operation::Get { id } => json!(runs::get(target, id).await?),
             Operation::ListRuns {} => {
-                json!(ops::runs::list(target, None, None, false, None).await?)
+                json!(runs::list(target, None, None, false, None).await?)
             }
             Operation::Steer { id, message } => {
-                ops::runs::steer(target, id, message).await?;
+                runs::steer(target, id, message).await?;
                 json!({})
             }
             Operation::Cancel { id } => {
-                ops::runs::cancel(target, id).await?;
+                runs::cancel(target, id).await?;
                 self.drivers.wake();
                 json!({})
             }
@@ -269,10 +269,10 @@ impl Executor {
                 json!(self.drivers.local.agent.records().sessions(page).await?)
             }
             Operation::ListMessages { id } => {
-                json!(ops::sessions::latest_messages(target, id, None, None).await?)
+                json!(sessions::latest_messages(target, id, None, None).await?)
             }
             Operation::ListApprovals {} => {
-                json!(ops::approvals::list(target, None, None, false).await?)
+                json!(approvals::list(target, None, None, false).await?)
             }
             Operation::Approve {
                 id,
@@ -280,7 +280,7 @@ impl Executor {
                 answer,
                 by,
             } => {
-                if ops::approvals::show(target, id).await?.request_hash != request_hash {
+                if approvals::show(target, id).await?.request_hash != request_hash {
                     let cause = "the approval is not the one that was shown";
                     return Err(
                         Error::new(ErrorKind::Conflict, cause).with_remedy("look at it again")
@@ -290,7 +290,7 @@ impl Executor {
                     by: Some(Approver::User(by)),
                     ..AnswerRequest::new(id, answer.into())
                 };
-                ops::approvals::answer(target, request).await?;
+                approvals::answer(target, request).await?;
                 self.drivers.wake();
                 json!({})
             }
@@ -332,7 +332,7 @@ mod tests {
         let is_in_set = |name: &&str| {
             !refusal(name, json!({})).is_some_and(|refusal| refusal.contains("unknown variant"))
         };
-        let taken: Vec<_> = ops::table::TABLE
+        let taken: Vec<_> = crate::ops::table::TABLE
             .keys()
             .copied()
             .filter(is_in_set)

@@ -29,7 +29,7 @@ const MAX_NAME_BYTES: usize = 512;
 const MAX_CERTIFICATE_BYTES: usize = 16 << 10;
 
 /// Spends an invitation, and stores the enrollment. The caller holds the folder's lock.
-pub(crate) async fn enroll(
+pub(super) async fn enroll(
     folder: CloudFolder,
     invitation: Invitation,
     review: CloudReview,
@@ -100,7 +100,7 @@ pub(super) async fn renew(folder: &CloudFolder, enrollment: &mut Enrollment) -> 
 }
 
 /// Has the server end an enrollment, unless that has ended already.
-pub(crate) async fn revoke(enrollment: &Enrollment) -> Result<()> {
+pub(super) async fn revoke(enrollment: &Enrollment) -> Result<()> {
     if enrollment.ending().is_some() {
         return Ok(());
     }

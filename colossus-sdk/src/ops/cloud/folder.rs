@@ -14,7 +14,7 @@ use crate::base::{blocking, to_json};
 use crate::call::Local;
 use crate::home::{Links, create_private_dir, read_text, replace_file};
 
-pub(crate) const ENROLLMENT: &str = "enrollment.json";
+pub(super) const ENROLLMENT: &str = "enrollment.json";
 /// A key for which a certificate is being requested.
 pub(super) const NEXT_KEY: &str = "next-key.json";
 pub(super) const COMMANDS: &str = "commands.json";
@@ -76,7 +76,7 @@ pub(super) struct Activity {
 
 /// The folder `cloud`, in that of the workspace's worker. No tool can reach it.
 #[derive(Clone)]
-pub(crate) struct CloudFolder(PathBuf);
+pub(super) struct CloudFolder(PathBuf);
 
 impl CloudFolder {
     pub fn of(local: &Local) -> Result<Self> {

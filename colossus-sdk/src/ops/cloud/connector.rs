@@ -32,7 +32,7 @@ struct Connector<'a> {
 }
 
 /// Runs the connector. It returns `Ok` when it is stopped or disconnected.
-pub(crate) async fn run(local: &Local, folder: &CloudFolder) -> Result<()> {
+pub(super) async fn run(local: &Local, folder: &CloudFolder) -> Result<()> {
     let _lock = folder.lock().await?;
     let enrollment = folder.enrollment().await?;
     enrollment.grant.check_sandbox(local)?;
